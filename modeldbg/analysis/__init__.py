@@ -1,0 +1,1 @@
+"""Measuring, locating, explaining and inspecting. Everything here returns data and prints nothing."""

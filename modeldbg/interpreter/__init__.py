@@ -1,0 +1,6 @@
+"""Our interpreter: an immutable plan, a mutable execution, and one run loop that can pause."""
+
+from modeldbg.interpreter.execution import Execution, Frame, NodeError, replay
+from modeldbg.interpreter.plan import Plan, Variant, Vary
+
+__all__ = ["Execution", "Frame", "NodeError", "Plan", "Variant", "Vary", "replay"]
