@@ -2,5 +2,7 @@
 
 from modeldbg.interpreter.execution import Execution, Frame, NodeError, replay
 from modeldbg.interpreter.plan import Plan, Variant, Vary
+from modeldbg.interpreter.store import Store
+from modeldbg.interpreter.supplied import register
 
-__all__ = ["Execution", "Frame", "NodeError", "Plan", "Variant", "Vary", "replay"]
+__all__ = ["Execution", "Frame", "NodeError", "Plan", "Store", "Variant", "Vary", "register", "replay"]

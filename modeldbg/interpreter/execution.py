@@ -1,6 +1,6 @@
 """The run loop. It keeps its own call stack, so it can pause anywhere and has no recursion limit."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from types import GeneratorType
 from typing import Any
@@ -11,6 +11,8 @@ from modeldbg.errors import InputError, ModeldbgError, Unsupported
 from modeldbg.formats.binding import Control, Site
 from modeldbg.graph import Graph, Node, Value
 from modeldbg.interpreter.plan import Plan, Variant, Vary
+from modeldbg.interpreter.store import Store
+from modeldbg.interpreter.supplied import REGISTERED
 from modeldbg.limits import limit
 from modeldbg.text import shorten
 
@@ -35,7 +37,9 @@ class Frame:
     label: str = ""  # for a subgraph, such as "node 4 WHILE body"
     iteration: int | None = None
     position: int = 0
-    values: dict[str, Value] = field(default_factory=dict)  # what its nodes have made
+    values: MutableMapping[str, Value] = field(default_factory=dict)  # what its nodes have made
+    overrides: Mapping[str, Value] = field(default_factory=dict)  # read in place of any other value
+    call: int = 0  # how many subgraph runs the calling node made before this one
     pending: tuple[Control, Variant | None] | None = None  # the control-flow op that waits for the frame above
 
     @property
@@ -50,6 +54,7 @@ class Execution:
     """A run of a graph, or of some of its nodes, that advances one node at a time.
 
     `state` holds the model's variables and is updated in place: pass the same one again to carry them over.
+    `values` receives the tensors that are made: a `Store` keeps them, and those of subgraphs, within a budget.
     """
 
     def __init__(
@@ -61,11 +66,14 @@ class Execution:
         nodes: Sequence[Node] | None = None,
         state: dict[Any, Value] | None = None,
         vary: Vary | None = None,
+        values: MutableMapping[str, Value] | None = None,
     ) -> None:
         graph = graph or plan.model.graph
         self.plan, self.vary = plan, vary
         self.state = {} if state is None else state
-        self.root = Frame(graph, graph.order if nodes is None else nodes, given)
+        self.root = Frame(
+            graph, graph.order if nodes is None else nodes, given, values={} if values is None else values
+        )
         self.frames = [self.root]
         self._varied = False  # once a constant may differ from the file's, the plan's folded values don't apply
 
@@ -73,7 +81,7 @@ class Execution:
     def finished(self) -> bool:
         return self.root.node is None
 
-    def run(self, after: Callable[[Frame, Node], bool | None] | None = None) -> dict[str, Value]:
+    def run(self, after: Callable[[Frame, Node], bool | None] | None = None) -> MutableMapping[str, Value]:
         """Run to the end, or until `after`, called as each node completes, returns True. Gives the tensors made."""
         with np.errstate(all="ignore"):
             while not self.finished:
@@ -89,6 +97,8 @@ class Execution:
 
     def read(self, frame: Frame, key: str) -> Value:
         """A tensor's value as `frame` sees it."""
+        if key in frame.overrides:
+            return frame.overrides[key]
         if key in frame.values:
             return frame.values[key]
         if key in frame.given:
@@ -102,7 +112,7 @@ class Execution:
         if self.plan.is_constant(graph, key):
             node = graph.producer[key]
             if node not in self.plan.folded:
-                replay(self.plan, graph.ancestors([key]), {}, graph=graph)
+                return replay(self.plan, graph.ancestors([key]), {}, graph=graph)[key]
             return self.plan.folded[node][node.outputs.index(key)]
         raise InputError(f"tensor {shorten(key)!r} has no value: it is not an input, a constant or a node's output")
 
@@ -112,7 +122,7 @@ class Execution:
             if frame.node is not None:
                 return self._start(frame, frame.node)
             callee, frame = self.frames.pop(), self.frames[-1]
-            return self._continue(frame, [self.read(callee, key) for key in callee.graph.outputs])
+            return self._continue(frame, [self.read(callee, key) for key in callee.graph.outputs], callee.call + 1)
         except Exception as error:
             assert frame.node is not None
             raise NodeError(frame.node, [str(f) for f in self.frames[1:]], error) from error
@@ -122,17 +132,18 @@ class Execution:
         variant = self.vary(graph, node) if self.vary else None
         constant = node in plan.constant_nodes(graph)
         if constant:
-            self._varied = self._varied or variant is not None or any(key in frame.given for key in node.reads)
+            replaced = any(key in frame.given or key in frame.overrides for key in node.reads)
+            self._varied = self._varied or replaced or variant is not None
             if not self._varied and node in plan.folded:
                 return self._complete(frame, node, plan.folded[node], None)
         inputs = [None if key is None else self.read(frame, key) for key in node.inputs]
         result = self._evaluate(graph, node, inputs, variant)
         if isinstance(result, GeneratorType):
             frame.pending = (result, variant)
-            return self._continue(frame, None)
+            return self._continue(frame, None, 0)
         self._complete(frame, node, result, variant)
         if constant and not self._varied:
-            plan.folded[node] = tuple(None if key is None else frame.values[key] for key in node.outputs)
+            plan.fold(node, tuple(None if key is None else frame.values[key] for key in node.outputs))
         return node
 
     def _evaluate(self, graph: Graph, node: Node, inputs: list[Value], variant: Variant | None) -> Any:
@@ -141,19 +152,21 @@ class Execution:
         if variant and variant.before:
             inputs = list(variant.before(inputs))
         op = (variant and variant.op) or step.op
-        hook = variant.hook if variant else None
+        site = Site(self.plan.model, graph, edited, step.inputs, step.outputs, self.state, variant and variant.hook)
         try:
             if op is None:
                 raise Unsupported(step.missing)
-            return op(Site(self.plan.model, graph, edited, step.inputs, step.outputs, self.state, hook), *inputs)
+            return op(site, *inputs)
         except Unsupported as error:
+            if node.op in REGISTERED:
+                return REGISTERED[node.op](site, *inputs)
             from modeldbg.runtimes import borrow
 
             outputs = borrow(self.plan.model, graph, edited, inputs, str(error))
             self.plan.borrowed.add(node)
             return outputs
 
-    def _continue(self, frame: Frame, outputs: list[Value] | None) -> Node | None:
+    def _continue(self, frame: Frame, outputs: list[Value] | None, call: int) -> Node | None:
         """Hand a subgraph's outputs to the control-flow op that asked for them."""
         node = frame.node
         assert node is not None and frame.pending is not None
@@ -168,7 +181,9 @@ class Execution:
         graph = self.plan.model.graphs[node.subgraphs[enter.role]]
         given = {key: self.read(frame, key) for key in graph.captures}
         given.update(zip(graph.inputs, enter.inputs, strict=True))
-        self.frames.append(Frame(graph, graph.order, given, f"{node} {enter.role}", enter.iteration))
+        values = frame.values.nested() if isinstance(frame.values, Store) else {}
+        label = f"{node} {enter.role}"
+        self.frames.append(Frame(graph, graph.order, given, label, enter.iteration, values=values, call=call))
         return None
 
     def _complete(self, frame: Frame, node: Node, result: Any, variant: Variant | None) -> Node:
@@ -193,4 +208,6 @@ def replay(
     vary: Vary | None = None,
 ) -> dict[str, Value]:
     """Run `nodes`, in the order given, reading from `given` whatever they do not make themselves."""
-    return Execution(plan, given, graph=graph, nodes=list(nodes), state=state, vary=vary).run()
+    values: dict[str, Value] = {}
+    Execution(plan, given, graph=graph, nodes=list(nodes), state=state, vary=vary, values=values).run()
+    return values

@@ -8,6 +8,7 @@ from modeldbg.errors import Unsupported
 from modeldbg.formats import format_named
 from modeldbg.formats.binding import Hook, Op
 from modeldbg.graph import Graph, Model, Node, Tensor, Value
+from modeldbg.limits import limit
 
 Transform: TypeAlias = Callable[[list[Value]], Sequence[Value]]
 
@@ -33,7 +34,8 @@ class Variant:
 # Picks the variant, if any, for each node that runs, in subgraphs too.
 Vary: TypeAlias = Callable[[Graph, Node], Variant | None]
 
-_NEVER_FOLDED = ("random", "state", "control", "custom", "recurrent")
+# Families whose outputs may depend on more than their inputs.
+IMPURE = ("random", "state", "control", "custom", "recurrent")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,7 @@ class Plan:
         self.format = format_named(model.format)
         self.folded: dict[Node, tuple[Value, ...]] = {}  # the outputs of constant nodes that have run
         self.borrowed: set[Node] = set()  # nodes that an outside runtime has had to run for us
+        self._room = limit("MODELDBG_MEMORY_BYTES") // 2  # for `folded`
         self._steps: dict[Node, Step] = {}
         self._constant: dict[Graph, frozenset[Node]] = {}
 
@@ -72,6 +75,13 @@ class Plan:
         )
         return Step(op, missing, inputs, outputs)
 
+    def fold(self, node: Node, outputs: tuple[Value, ...]) -> None:
+        """Keep a constant node's outputs for later runs, while there is room: unpacked weights can be huge."""
+        size = sum(getattr(value, "nbytes", 0) for value in outputs)
+        if size <= self._room:
+            self.folded[node] = outputs
+            self._room -= size
+
     def constant_nodes(self, graph: Graph) -> frozenset[Node]:
         """The nodes that give the same value on every run, such as those that unpack weights."""
         if graph not in self._constant:
@@ -79,7 +89,7 @@ class Plan:
             known = {key for key, t in graph.tensors.items() if t.constant and not t.variable and key not in given}
             nodes = []
             for node in graph.order:
-                if node.family not in _NEVER_FOLDED and known.issuperset(node.reads):
+                if node.family not in IMPURE and known.issuperset(node.reads):
                     known.update(node.writes)
                     nodes.append(node)
             self._constant[graph] = frozenset(nodes)
