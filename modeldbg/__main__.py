@@ -1,0 +1,3 @@
+from modeldbg.cli import main
+
+main()

@@ -1,0 +1,27 @@
+"""The command line: arguments to API calls."""
+
+import os
+import signal
+import sys
+
+
+def main() -> None:
+    """Run a command. Status 1 means a fault, so every error, ours included, must end with 2."""
+    # Our matrices are small, and the runtime's worker needs the other cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from modeldbg.cli.app import app
+    from modeldbg.errors import ModeldbgError
+    from modeldbg.text import printable
+
+    try:
+        app(prog_name="modeldbg")
+    except Exception as error:
+        if os.environ.get("MODELDBG_TRACEBACK"):
+            raise
+        if isinstance(error, ModeldbgError | OSError | MemoryError):
+            message = str(error) or "out of memory."
+        else:
+            message = f"a bug in modeldbg ({type(error).__name__}: {error}). MODELDBG_TRACEBACK=1 shows where."
+        print(f"error: {printable(message)}", file=sys.stderr)
+        sys.exit(2)

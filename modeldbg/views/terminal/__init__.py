@@ -1,0 +1,1 @@
+"""Results as short text, with the answer first."""

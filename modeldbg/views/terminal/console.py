@@ -1,0 +1,79 @@
+"""Printing. Everything passes through here, so that a name from a model is always plain text."""
+
+import shutil
+import sys
+import textwrap
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from modeldbg.analysis.results import Progress, silent
+from modeldbg.text import printable
+
+COLOURS = {"AGREE": "green", "OK": "green", "FAULT": "red", "OBSTACLE": "red", "INCONCLUSIVE": "yellow"}
+
+
+def wrap(text: str, indent: int = 0, first: str = "") -> str:
+    """One paragraph, filled to the terminal's width. `first` hangs in the margin of its first line."""
+    width = min(shutil.get_terminal_size((120, 24)).columns, 120)
+    return textwrap.fill(
+        printable(text).replace("\n", "\\n"),
+        width,
+        initial_indent=first.ljust(indent),
+        subsequent_indent=" " * indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def table(columns: Sequence[str], rows: Sequence[Sequence[Any]], indent: int = 2) -> str:
+    """Aligned columns, with numbers to the right."""
+    cells = [list(columns), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(len(row[i]) for row in cells) for i in range(len(columns))]
+    numeric = [all(isinstance(row[i], int | float | None) for row in rows) for i in range(len(columns))]
+    lines = (
+        "  ".join(c.rjust(w) if right else c.ljust(w) for c, w, right in zip(row, widths, numeric, strict=True))
+        for row in cells
+    )
+    return "\n".join(" " * indent + line.rstrip() for line in lines)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    return "-" if value is None else printable(str(value)).replace("\n", "\\n")
+
+
+def say(text: str) -> None:
+    """Print, colouring a leading verdict word on a terminal."""
+    import typer
+
+    word, space, rest = printable(text).partition(" ")
+    typer.echo((typer.style(word, fg=COLOURS[word], bold=True) if word in COLOURS else word) + space + rest)
+
+
+@contextmanager
+def progress(delay: float = 1.0) -> Iterator[Progress]:
+    """A progress bar on a terminal or in a notebook. It appears only once the work has taken `delay` seconds."""
+    if not sys.stderr.isatty() and "ipykernel" not in sys.modules:
+        yield silent
+        return
+    start, bars = time.monotonic(), []
+    with ExitStack() as stack:
+
+        def report(task: str, done: int, total: int) -> None:
+            if not bars and time.monotonic() - start >= delay:
+                bars.append(stack.enter_context(_bar()))
+                bars[0].add_task("")
+            if bars:
+                bars[0].update(bars[0].task_ids[0], description=printable(task), completed=done, total=total or None)
+
+        yield report
+
+
+def _bar() -> Any:
+    from rich import console, progress
+
+    columns = (progress.TextColumn("{task.description}", markup=False), progress.BarColumn())
+    return progress.Progress(*columns, progress.TimeElapsedColumn(), console=console.Console(stderr=True), transient=True)
