@@ -1,0 +1,9 @@
+"""ONNX: opset 7 to the newest, each op by its own opset's meaning."""
+
+from modeldbg.formats.onnx.reader import external_files, read
+from modeldbg.formats.onnx.writer import cut, expose
+
+DEFAULT_RUNTIME = "onnxruntime"
+SUFFIX = ".onnx"
+
+__all__ = ["DEFAULT_RUNTIME", "SUFFIX", "cut", "expose", "external_files", "read"]
