@@ -1,0 +1,71 @@
+"""Fixed-point arithmetic as gemmlowp defines it. Values of 16 or 32 bits are carried in int64, so nothing overflows."""
+
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from modeldbg.graph import Array
+
+# How an integer is multiplied by a real number and rounded:
+#   double          to 31 fractional bits and then to an integer, ties away from zero (gemmlowp)
+#   double_ties_up  the same, with ties upwards (ruy)
+#   single          once, ties upwards
+#   float32         in float32, ties to even (XNNPACK, ONNX)
+#   float64         in float64, ties away from zero (LiteRT's reference FULLY_CONNECTED)
+Rounding: TypeAlias = Literal["double", "double_ties_up", "single", "float32", "float64"]
+
+
+def round_away(x: Any) -> Array:
+    """C's round(). Adding 0.5 would be wrong just below a half, so the fraction is doubled instead."""
+    whole = np.trunc(x)
+    return whole + np.trunc(2 * np.where(np.isfinite(x), x - whole, 0))
+
+
+def split_multiplier(multiplier: Any, bits: int = 31) -> tuple[Array, Array]:
+    """(mantissa, exponent), such that multiplier is about mantissa * 2 ** (exponent - bits)."""
+    fraction, exponent = np.frexp(np.asarray(multiplier, np.float64))
+    mantissa = round_away(fraction * 2.0**31).astype(np.int64)
+    carry = mantissa == 1 << 31
+    mantissa, exponent = mantissa >> carry, exponent.astype(np.int64) + carry
+    mantissa, exponent = mantissa * (exponent >= -31), exponent * (exponent >= -31)
+    return np.minimum(shift_up(mantissa, 31 - bits), (1 << bits) - 1), exponent
+
+
+def shift_up(x: Any, bits: Any) -> Array:
+    """x / 2 ** bits, with ties upwards."""
+    return (x + ((np.int64(1) << bits) >> 1)) >> bits
+
+
+def shift_away(x: Any, bits: Any) -> Array:
+    """x / 2 ** bits, with ties away from zero."""
+    return shift_up(x - ((x < 0) & (bits > 0)), bits)
+
+
+def saturate(x: Any, bits: int) -> Array:
+    return np.minimum(np.maximum(x, -(1 << (bits - 1))), (1 << (bits - 1)) - 1)
+
+
+def high_product(a: Any, b: Any, bits: int = 32) -> Array:
+    """The product of two fixed-point numbers of that width, rounded to that width."""
+    return saturate(shift_up(np.multiply(a, b, dtype=np.int64), bits - 1), bits)
+
+
+def multiply(x: Any, mantissa: Any, exponent: Any, rounding: Rounding = "double", bits: int = 31) -> Array:
+    """x * mantissa * 2 ** (exponent - bits) under an integer rounding rule."""
+    product = np.multiply(x, mantissa, dtype=np.int64)
+    right = np.maximum(-exponent, 0) if rounding.startswith("double") else 0
+    first = bits - exponent - right
+    # A multiplier past 2 ** bits leaves nothing to round, and saturates whatever is not zero.
+    high = shift_up(product, np.maximum(first, 0))
+    return shift_away(high, right) if rounding == "double" else shift_up(high, right)
+
+
+def rescale(x: Any, multiplier: Any, rounding: Rounding = "double", bits: int = 31) -> Array:
+    """Integers times a real multiplier, rounded to int64."""
+    if rounding == "float32":
+        real = np.rint(np.asarray(x).astype(np.float32) * np.asarray(multiplier, np.float32))
+    elif rounding == "float64":
+        real = round_away(x * np.asarray(multiplier, np.float64))
+    else:
+        return multiply(x, *split_multiplier(multiplier, bits), rounding, bits)
+    return np.clip(real, -(2.0**62), 2.0**62).astype(np.int64)
