@@ -1,0 +1,31 @@
+"""A line of text about a tensor."""
+
+import numpy as np
+
+from modeldbg.graph import Tensor, Value
+from modeldbg.text import count, shape_text, shorten
+
+
+def tensor_name(key: str) -> str:
+    return repr(shorten(key))
+
+
+def is_float(value: Value) -> bool:
+    """By name, because NumPy gives bfloat16 and the 8-bit floats no kind of their own."""
+    return isinstance(value, np.ndarray) and "float" in value.dtype.name
+
+
+def describe(tensor: Tensor, value: Value) -> str:
+    """'int8 [1, 10], -0.5 to 2.25', with the range in real units."""
+    if not isinstance(value, np.ndarray):
+        return f"a sequence of {count(len(value), 'tensor')}" if isinstance(value, list) else "no array"
+    parts = [f"{value.dtype} {shape_text(value.shape)}"]
+    if value.dtype.kind not in "OSUc":
+        real = tensor.real(value)
+        finite = real[np.isfinite(real)]
+        if finite.size:
+            low, high = float(finite.min()), float(finite.max())
+            parts.append(f"{low:.6g}" if low == high else f"{low:.4g} to {high:.4g}")
+        if finite.size < real.size:
+            parts.append(f"{real.size - finite.size:,} not finite")
+    return ", ".join(parts)
