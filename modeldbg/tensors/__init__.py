@@ -1,0 +1,8 @@
+"""Inputs, traces and recorded tensors: making, reading and saving them."""
+
+from modeldbg.tensors.images import ImageOptions
+from modeldbg.tensors.inputs import Inputs, prepare_inputs
+from modeldbg.tensors.recorded import Recorded, read_recorded
+from modeldbg.tensors.trace import Trace, load_trace
+
+__all__ = ["ImageOptions", "Inputs", "Recorded", "Trace", "load_trace", "prepare_inputs", "read_recorded"]

@@ -1,0 +1,118 @@
+"""Reading the files in which tools and devices record tensors. The format is told by content."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from modeldbg.errors import InputError
+from modeldbg.graph import Value
+from modeldbg.limits import check_size
+from modeldbg.tensors.npz import read_npy, read_npz
+from modeldbg.tensors.records import binary, printed, structured
+from modeldbg.tensors.records.base import Dump, Record, reading
+from modeldbg.text import count, listing
+
+__all__ = ["Dump", "Record", "from_mapping", "read_dump"]
+
+_NOT_TENSORS = (".onnx", ".tflite", ".nnef", ".quant", ".md", ".yaml", ".yml", ".py", ".sh", ".png", ".jpg", ".jpeg")
+_RUN_FOLDER = re.compile(r"(test_data_set|result|iteration)_?\d+", re.IGNORECASE)
+
+
+def from_mapping(values: Mapping[str, Value]) -> Dump:
+    return Dump([Record(str(name), value) for name, value in values.items()])
+
+
+def read_dump(path: Path) -> Dump:
+    """Every record of a file or folder. Where a name comes again, as in a log of several runs, the first is kept."""
+    dump = _read_folder(path) if path.is_dir() else _read_file(path)
+    first: dict[tuple[str, int], Record] = {}
+    for place, record in enumerate(dump.records):
+        first.setdefault((record.name, record.slot if record.name else place), record)
+    if len(first) < len(dump.records):
+        dump.remarks.append(f"{path.name} holds more than one run; the first was read.")
+        dump.records = list(first.values())
+    if not dump.records:
+        why = " ".join(dump.problems[:3]) or "See docs/device-tensors.md for the formats that are read."
+        raise InputError(f"{path} holds no tensors that can be read. {why}")
+    return dump
+
+
+def _read_folder(folder: Path) -> Dump:
+    dump = Dump()
+    with reading(folder):
+        runs = sorted(
+            (child for child in folder.iterdir() if child.is_dir() and _RUN_FOLDER.fullmatch(child.name)),
+            key=lambda child: (len(child.name), child.name),
+        )
+        if len(runs) > 1:
+            dump.remarks.append(f"{folder.name} holds {count(len(runs), 'run')}; {runs[0].name} was read.")
+        root = runs[0] if runs else folder
+        files = sorted(file for file in root.rglob("*") if file.is_file())
+    for file in files:
+        relative = file.relative_to(root)
+        if file.suffix.lower() in _NOT_TENSORS or any(part.startswith(".") for part in relative.parts):
+            continue
+        try:
+            # A tensor name with slashes becomes nested folders.
+            part = _read_file(file, relative.as_posix())
+        except InputError as error:
+            part = Dump(problems=[str(error).replace(str(file), relative.as_posix())])
+        dump.records += part.records
+        dump.remarks += part.remarks
+        dump.problems += part.problems or ([] if part.records else [f"{relative.as_posix()} holds no tensor."])
+    return dump
+
+
+def _read_file(path: Path, relative: str | None = None) -> Dump:
+    suffix = path.suffix.lower()
+    name = relative or path.name
+    name = name[: -len(suffix)] if suffix[1:].isalpha() else name
+    with reading(path), path.open("rb") as file:
+        head = file.read(4096)
+        file.seek(0)
+        if not head:
+            raise InputError("it is empty")
+        if head.startswith(b"\x93NUMPY"):
+            return Dump([Record(name, read_npy(file, path.name))])
+        if head.startswith(b"PK\x03\x04") or suffix == ".npz":
+            return _first_turn(read_npz(path)[0])
+        if suffix == ".npy":
+            raise InputError("it does not start as an .npy file does. If it holds raw bytes, name it .raw")
+        check_size([path.stat().st_size], 1, "its content")
+        if head.startswith(binary.NNEF_MAGIC):
+            return Dump([Record(name, binary.read_nnef(file.read()))])
+        if suffix == ".pb":
+            return Dump([binary.read_tensor_proto(file.read(), name)])
+        if suffix != ".raw" and _is_text(head):
+            return _read_text(file.read(), name)
+        data = np.fromfile(file, np.uint8)
+        return Dump(binary.read_micro(data) or [binary.read_raw(data, name)])
+
+
+def _is_text(head: bytes) -> bool:
+    text = head.decode(json.detect_encoding(head), "replace")
+    legible = sum(character.isascii() and (character.isprintable() or character.isspace()) for character in text)
+    return legible >= 0.9 * len(text) - 1 and "\0" not in text and any(c.isalnum() and c.isascii() for c in text)
+
+
+def _read_text(data: bytes, name: str) -> Dump:
+    text = printed.without_log_prefixes(data.decode(json.detect_encoding(data), "replace"))
+    if text.startswith("version https://git-lfs"):
+        raise InputError("it is a Git LFS pointer. Run `git lfs pull` to fetch the real file")
+    if re.match(r"\s*<(!doctype|html)", text, re.IGNORECASE):
+        raise InputError("it is a web page. Download the raw file")
+    return printed.read_armnn(text) or structured.read_json(text, name) or printed.read_numbers(text, name)
+
+
+def _first_turn(values: Mapping[str, Value]) -> Dump:
+    """tract puts turn_<n>/ before each name when it has run several times."""
+    turns = {name.partition("/")[0] for name in values}
+    if not values or not all(re.fullmatch(r"turn_\d+", turn) for turn in turns):
+        return from_mapping(values)
+    first = min(turns, key=lambda turn: int(turn[5:])) + "/"
+    dump = from_mapping({name.removeprefix(first): value for name, value in values.items() if name.startswith(first)})
+    dump.remarks.append(f"Of {listing(sorted(turns))}, the first was read.")
+    return dump
