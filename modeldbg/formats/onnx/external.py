@@ -2,6 +2,7 @@
 
 import mmap
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from modeldbg.errors import InputError
@@ -27,6 +28,15 @@ class ExternalData:
         if not real.is_file():
             raise InputError(f"{self.model} keeps weights in {location!r}, which is missing. Copy it to {named}.")
         return real
+
+    def usable(self) -> list[str]:
+        """The locations at which a file is present and may be read."""
+        found = []
+        for location in sorted(self.locations):
+            with suppress(InputError):
+                self.find(location)
+                found.append(location)
+        return found
 
     def read(self, name: str, location: str, offset: int, length: int) -> memoryview:
         """The bytes of the tensor `name`."""

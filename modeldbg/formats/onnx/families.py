@@ -17,13 +17,13 @@ _STANDARD: dict[Family, str] = {
         Softsign ThresholdedRelu Shrink Clip SwiGLU GeGLU ScaledTanh ParametricSoftplus""",
     "elementwise": """Add Sub Mul Div Mod Pow Neg Abs Sign Reciprocal Sqrt Exp Expm1 Log Log1p Erf Floor Ceil Round
         Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Min Max Sum Mean Equal Less LessOrEqual Greater
-        GreaterOrEqual And Or Xor Not BitwiseAnd BitwiseOr BitwiseXor BitwiseNot BitShift IsNaN IsInf Where
+        GreaterOrEqual And Or Xor Not BitwiseAnd BitwiseOr BitwiseXor BitwiseNot BitShift IsNaN IsInf
         RotaryEmbedding Affine ImageScaler Scale""",
     "reduce": """ReduceSum ReduceMean ReduceProd ReduceMin ReduceMax ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum
         ReduceLogSumExp CumSum CumProd LogCumSumExp""",
     "movement": """Identity Dropout Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Gather GatherElements
         GatherND Scatter ScatterElements ScatterND TensorScatter Pad Tile Expand DepthToSpace SpaceToDepth Compress
-        Trilu ReverseSequence CenterCropPad MaxUnpool Crop DynamicSlice SequenceAt SequenceConstruct SequenceInsert
+        Where Trilu ReverseSequence CenterCropPad MaxUnpool Crop DynamicSlice SequenceAt SequenceConstruct SequenceInsert
         SequenceErase SplitToSequence ConcatFromSequence Optional OptionalGetElement""",
     "quantise": "QuantizeLinear DequantizeLinear DynamicQuantizeLinear DequantizePacked Cast CastLike BitCast",
     "recurrent": "LSTM GRU RNN",

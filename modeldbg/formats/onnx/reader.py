@@ -44,6 +44,7 @@ def read(path: Path) -> Model:
         "ir_version": stored.ir_version,
         "opsets": opsets,
         "producer": f"{stored.producer_name} {stored.producer_version}".strip(),
+        "external_files": reader.external.usable(),
         "properties": {str(entry.key): str(entry.value) for entry in stored.metadata_props},
     }
     graphs = tuple(reader.graphs[index] for index in range(len(reader.graphs)))

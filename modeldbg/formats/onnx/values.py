@@ -15,6 +15,7 @@ from onnx import AttributeProto, SparseTensorProto, TensorProto, TypeProto, help
 from modeldbg.errors import InputError
 from modeldbg.formats.onnx.external import ExternalData
 from modeldbg.graph import Array, Dim, Tensor
+from modeldbg.kernels.cache import freeze
 from modeldbg.limits import check_size
 from modeldbg.text import shorten
 
@@ -82,7 +83,7 @@ def constant(stored: TensorProto, index: int, external: ExternalData) -> Tensor:
 
     def load() -> Array:
         try:
-            return decode()
+            return freeze(decode())
         except ValueError as error:
             raise InputError(
                 f"{external.model}: the data of tensor {shorten(name)!r} is damaged ({error}). Export the model again."

@@ -1,0 +1,52 @@
+"""True float16 and bfloat16: an op computes in float32, and its result is rounded to the narrow type."""
+
+from typing import Any
+
+import numpy as np
+
+from modeldbg.formats.binding import Op, Site
+from modeldbg.formats.onnx.values import dtype_of
+from modeldbg.graph import Array, Value
+from modeldbg.kernels.arithmetic import narrow
+from modeldbg.kernels.cache import prepared
+
+_HALVES = frozenset((np.dtype(np.float16), dtype_of(16)))
+
+
+def in_float32(op: Op) -> Op:
+    """`op` for any float type. Its results take the type of its first input."""
+
+    def run(site: Site, *inputs: Value) -> Any:
+        for value in inputs:
+            if value is not None and value.dtype in _HALVES:
+                return _run_widened(op, site, inputs)
+        return op(site, *inputs)
+
+    return run
+
+
+def _run_widened(op: Op, site: Site, inputs: tuple[Value, ...]) -> tuple[Value, ...]:
+    result = op(site, *(None if value is None else widen(value) for value in inputs))
+    outputs = result if isinstance(result, tuple) else (result,)
+    dtype = inputs[0].dtype
+    if dtype not in _HALVES:
+        return outputs
+    # LayerNormalization's statistics stay wide.
+    rounded = 1 if site.node.op == "LayerNormalization" else len(outputs)
+    return tuple(
+        to_type(site, value, dtype) if place < rounded and value is not None and value.dtype.kind == "f" else value
+        for place, value in enumerate(outputs)
+    )
+
+
+def widen(x: Array) -> Array:
+    """`x` as float32 if it is of a 16-bit float type, otherwise unchanged."""
+    return prepared(x, "float32", lambda: x.astype(np.float32)) if x.dtype in _HALVES else x
+
+
+def to_type(site: Site, x: Array, dtype: np.dtype[Any]) -> Array:
+    """`x` as another type. Rounding to 16 bits is a kernel call, which an analysis can skip."""
+    if dtype in _HALVES and x.dtype != dtype:
+        wide = x if x.dtype in (np.float32, np.float64) else x.astype(np.float32)
+        return site.call(narrow, np.asarray(wide), dtype=dtype)
+    return x.astype(dtype, copy=False)
