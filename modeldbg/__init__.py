@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     from modeldbg.api.inspect import inspect as inspect
     from modeldbg.api.model import load as load
     from modeldbg.api.profile import profile as profile
+    from modeldbg.api.run import load_trace as load_trace
     from modeldbg.api.run import run as run
     from modeldbg.api.samples import sample as sample
     from modeldbg.errors import ModeldbgError as ModeldbgError
     from modeldbg.interpreter import Variant as Variant
+    from modeldbg.interpreter import register as register
     from modeldbg.runtimes import Runtime as Runtime
     from modeldbg.tensors import ImageOptions as ImageOptions
 
@@ -29,8 +31,10 @@ _HOMES = {
     "hypothesis": "analysis.causes",
     "inspect": "api.inspect",
     "load": "api.model",
+    "load_trace": "api.run",
     "precision": "api.precision",
     "profile": "api.profile",
+    "register": "interpreter",
     "run": "api.run",
     "sample": "api.samples",
     "sweep": "api.sweep",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from modeldbg.graph import Array, Quantisation
+from modeldbg.graph import Array, Quantisation, Value
 
 BLOCK = 1 << 16  # elements at a time, so that the work stays in cache
 
@@ -107,3 +107,17 @@ def _cosine(signal: float, overlap: float, noise: float) -> float:
         return float(not noise)
     gap = (2 * overlap + noise) / (a + b)
     return min(1.0, max(-1.0, 1 - (noise - gap * gap) / (2 * a * b)))
+
+
+def as_array(value: Value) -> Array:
+    """Any value as one array: a sequence's tensors end to end, and nothing for an empty optional."""
+    if isinstance(value, np.ndarray):
+        return value
+    if isinstance(value, list | tuple) and value:
+        return np.concatenate([as_array(item).reshape(-1) for item in value])
+    return np.zeros(0, np.float32) if value is None or isinstance(value, list | tuple) else np.asarray(value)
+
+
+def measure_values(reference: Value, suspect: Value, quantisation: Quantisation | None = None) -> Metrics:
+    """`measure`, for sequences and optionals too."""
+    return measure(as_array(reference), as_array(suspect), quantisation)

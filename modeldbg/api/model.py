@@ -1,13 +1,16 @@
 """Opening a model."""
 
-from dataclasses import fields
-from typing import TypeAlias
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeAlias
 
 from modeldbg import formats, graph
-from modeldbg.api.shown import Shown
+from modeldbg.api.shown import Shown, recast
 from modeldbg.errors import InputError
 from modeldbg.files import PathLike
 from modeldbg.text import count
+
+if TYPE_CHECKING:
+    from modeldbg.interpreter import Plan
 
 ModelLike: TypeAlias = graph.Model | PathLike
 
@@ -15,14 +18,20 @@ ModelLike: TypeAlias = graph.Model | PathLike
 class Model(graph.Model, Shown):
     """A model as its file stores it. `graph.nodes` and `graph.tensors` describe it; in a notebook it shows its graph."""
 
+    @cached_property
+    def plan(self) -> "Plan":
+        """Its nodes bound to our kernels, shared by all its runs."""
+        from modeldbg.interpreter import Plan
+
+        return Plan(self)
+
     def __repr__(self) -> str:
         return f"<{self.format} model {self.name!r}: {count(len(self.graph.nodes), 'node')}>"
 
 
 def load(path: PathLike, signature: str | None = None) -> Model:
     """Open a TFLite or ONNX file, or an NNEF folder or archive. `signature` picks a TFLite entry point."""
-    stored = formats.load(path, signature)
-    return Model(**{field.name: getattr(stored, field.name) for field in fields(stored)})
+    return recast(formats.load(path, signature), Model)
 
 
 def as_model(model: ModelLike, signature: str | None = None) -> graph.Model:
@@ -32,3 +41,7 @@ def as_model(model: ModelLike, signature: str | None = None) -> graph.Model:
     if not isinstance(model, str) and not hasattr(model, "__fspath__"):
         raise InputError(f"Expected a model or the path of one, but got a {type(model).__name__}.")
     return load(model, signature)
+
+
+def plan_of(model: graph.Model) -> "Plan":
+    return (model if isinstance(model, Model) else recast(model, Model)).plan

@@ -3,12 +3,19 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from modeldbg.files import PathLike, writing
 
+T = TypeVar("T")
 REPORT_BYTES = 5_000_000
+
+
+def recast(record: Any, kind: type[T]) -> T:
+    """A dataclass's fields, as its public subclass `kind`."""
+    return kind(**{field.name: getattr(record, field.name) for field in fields(record)})
 
 
 class Shown:
@@ -23,6 +30,11 @@ class Shown:
         from modeldbg import views
 
         return views.show(self.subject())
+
+    def _ipython_display_(self) -> None:
+        from modeldbg import views
+
+        views.display(self.subject())
 
     def _repr_mimebundle_(self, **_: Any) -> Any:
         from modeldbg import views
@@ -47,11 +59,11 @@ class Saved(Shown):
 
     def save_report(self, path: PathLike, *, budget_bytes: int = REPORT_BYTES, values: bool = True) -> None:
         """Write one HTML file that opens with no network. `values=False` leaves out every tensor's values."""
-        from modeldbg.files import check_output
         from modeldbg.views.report import save_report
 
-        check_output(path, self.sources)
-        save_report(self.subject(), path, budget_bytes=budget_bytes, values=values, command=self.command)
+        save_report(
+            self.subject(), path, budget_bytes=budget_bytes, values=values, command=self.command, inputs=self.sources
+        )
 
 
 def _finite(value: Any) -> Any:

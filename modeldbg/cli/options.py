@@ -1,8 +1,9 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +12,7 @@ from modeldbg.files import check_output
 
 if TYPE_CHECKING:
     from modeldbg.api.shown import Saved
+    from modeldbg.tensors import ImageOptions
 
 EXIT_STATUS = {"agree": 0, "fault": 1, "inconclusive": 2}
 
@@ -24,6 +26,20 @@ DimOption = Annotated[
 ]
 SignatureOption = Annotated[str | None, typer.Option(metavar="NAME", help="The TFLite entry point to use.")]
 SeedOption = Annotated[int, typer.Option(metavar="N", help="The seed for inputs that are not given.")]
+ImageOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--image",
+        metavar="KEY=VALUE",
+        help="How to prepare an image: scale=0..255|0..1|-1..1|imagenet, mean=R,G,B, std=R,G,B, order=bgr, "
+        "fit=stretch|crop|pad, layout=NHWC|NCHW. May be repeated.",
+    ),
+]
+PythonOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Run the runtime in this Python environment.")]
+RuntimeSettingOption = Annotated[
+    list[str] | None,
+    typer.Option("--option", metavar="KEY=VALUE", help="For the runtime: provider=NAME or delegate=LIBRARY."),
+]
 JsonOption = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the result as JSON.")]
 ReportOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained HTML report.")]
 ReportBudgetOption = Annotated[float, typer.Option(metavar="MB", help="The most that the report may weigh.")]
@@ -49,6 +65,23 @@ def parse_dims(items: Iterable[str] | None) -> dict[str, int]:
     return {name: int(size) for name, size in sizes.items()}
 
 
+def parse_image(items: Iterable[str] | None) -> "ImageOptions | None":
+    from modeldbg.tensors import ImageOptions
+
+    options: dict[str, Any] = {}
+    for key, value in assignments(items, "--image", "scale=0..1").items():
+        try:
+            if key in ("mean", "std"):
+                options[key] = [float(part) for part in value.split(",")]
+            elif key == "order":
+                options["bgr"] = {"rgb": False, "bgr": True}[value.lower()]
+            else:
+                options[{"scale": key, "fit": key, "layout": key}[key]] = value
+        except (KeyError, ValueError):
+            raise InputError(f"--image {key}={value} is not understood; --help lists the choices.") from None
+    return ImageOptions(**options) if options else None
+
+
 def check_outputs(outputs: Iterable[Path | None], *inputs: str | Path | None) -> None:
     """Refuse unusable output paths before any work is done."""
     wanted = [output for output in outputs if output]
@@ -63,3 +96,30 @@ def save(result: "Saved", json: Path | None, report: Path | None, budget: float 
         result.save_json(json)
     if report:
         result.save_report(report, budget_bytes=int(budget * 1e6), values=not no_values)
+
+
+def start_runtimes(
+    stack: ExitStack,
+    model: Path,
+    suspect: str | None,
+    runtime: str | None,
+    python: Path | None,
+    items: list[str] | None,
+) -> tuple[Any, Any]:
+    """`suspect` and `runtime`, with the one that names an outside runtime started under --python and --option.
+
+    It is started before anything heavy is imported here, so that both processes load at once.
+    """
+    from modeldbg.formats import usual_runtime
+    from modeldbg.runtimes import Runtime, is_runtime
+
+    settings = assignments(items, "--option", "provider=CUDAExecutionProvider")
+    if suspect is None:
+        suspect, runtime = runtime or usual_runtime(model), None
+    name = runtime or suspect
+    if not is_runtime(name):
+        if python or settings:
+            raise InputError("--python and --option apply to an outside runtime, but none is named.")
+        return suspect, runtime
+    started = stack.enter_context(Runtime(name, python=python, options=settings))
+    return (suspect, started) if runtime else (started, None)

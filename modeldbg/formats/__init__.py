@@ -18,6 +18,10 @@ def format_named(name: str) -> Format:
     return cast(Format, import_module(f"modeldbg.formats.{name}"))
 
 
+def usual_runtime(model: Model | PathLike) -> str:
+    return format_named(model.format if isinstance(model, Model) else detect(Path(model).expanduser())).DEFAULT_RUNTIME
+
+
 def load(path: PathLike, signature: str | None = None) -> Model:
     """Read a model, telling its format by content. `signature` picks a TFLite entry point."""
     file = Path(path).expanduser()

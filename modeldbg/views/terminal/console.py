@@ -76,4 +76,6 @@ def _bar() -> Any:
     from rich import console, progress
 
     columns = (progress.TextColumn("{task.description}", markup=False), progress.BarColumn())
-    return progress.Progress(*columns, progress.TimeElapsedColumn(), console=console.Console(stderr=True), transient=True)
+    return progress.Progress(
+        *columns, progress.TimeElapsedColumn(), console=console.Console(stderr=True), transient=True
+    )

@@ -1,0 +1,78 @@
+"""When a replay counts as proof: it must give the whole of every observed tensor, and not by luck."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from modeldbg.analysis.causes.theory import Theory
+from modeldbg.analysis.judging import Gap, gaps
+from modeldbg.analysis.region import Region
+from modeldbg.analysis.tolerance import stored_error
+from modeldbg.graph import Array, Value
+
+_TIPPED_SHARE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    theory: Theory
+    matched: bool
+    exact: bool  # within one node's rounding, and not merely within the region's noise band
+    error: float  # the largest difference that is left
+    remaining: float  # the share of the error's root mean square that is left
+    replays: Mapping[str, Array] = field(repr=False)  # kept only for a match
+
+
+def weigh(
+    region: Region, theory: Theory, before: Mapping[str, Gap], values: Mapping[str, Value], needed_bits: float
+) -> Outcome:
+    after, differing = gaps(region, values), region.judgement.differing
+    loose = [key for key, gap in after.items() if not gap.allowed and not _tipped(gap, theory.grain)]
+    matched = (
+        all(region.noise.complete()[key].holds(after[key].metrics) for key in loose)
+        and all(_far_better(before[key], after[key], key in loose) for key in differing)
+        and (not needed_bits or sum(_bits(before[key], after[key]) for key in differing) >= needed_bits)
+    )
+    exact = not loose and all(after[key].metrics.steps in (None, 0) for key in differing)
+    error = max(_error(after[key], after[key].metrics.max_abs) for key in differing)
+    remaining = max(_remaining(before[key], after[key]) for key in differing)
+    return Outcome(theory, matched, exact, error, remaining, {key: after[key].ours for key in differing if matched})
+
+
+def _error(gap: Gap, size: float) -> float:
+    return size if gap.metrics.comparable and not gap.metrics.non_finite else math.inf
+
+
+def _remaining(before: Gap, after: Gap) -> float:
+    was, now = _error(before, before.metrics.rmse), _error(after, after.metrics.rmse)
+    return math.inf if math.isinf(now) else now / was if was else float(now > 0)
+
+
+def _tipped(gap: Gap, grain: float) -> bool:
+    """Rounding to a coarse type turns a tiny difference in a sum into a whole grain, but only now and then."""
+    if not grain or not gap.metrics.comparable or gap.metrics.non_finite:
+        return False
+    wrong = gap.allowance.breaches(gap.ours, gap.theirs)
+    ours, theirs = gap.ours[wrong], gap.theirs[wrong]
+    return wrong.mean() <= _TIPPED_SHARE and bool(
+        np.all(np.abs(ours - theirs) <= 1.01 * grain * np.abs(ours) + gap.allowance.absolute)
+    )
+
+
+def _far_better(before: Gap, after: Gap, loose: bool) -> bool:
+    """A fault barely above the noise is "matched" by any small change, so most of the error must go."""
+    if _remaining(before, after) <= (0.25 if loose else 0.35):
+        return True
+    return not loose and stored_error(before.metrics) >= 4 * max(stored_error(after.metrics), 1e-300)
+
+
+def _bits(before: Gap, after: Gap) -> float:
+    """How much the replay had to get right: for each element, the error that it removed against that which it left."""
+    if not before.metrics.comparable or before.metrics.non_finite or before.ours.dtype.kind in "OSU":
+        return math.inf
+    removed = np.abs(before.ours.astype(np.complex128) - before.theirs)
+    floats = after.ours.dtype.kind not in "iub"
+    left = max(stored_error(after.metrics), after.allowance.absolute / 10 if floats else 0.5, 1e-300)
+    return float(np.log2(np.maximum(np.nan_to_num(removed) / left, 1)).sum())

@@ -1,0 +1,135 @@
+"""Other ways to evaluate nodes that are just as correct as ours. Rerunning under them measures rounding noise."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from modeldbg.analysis.tolerance import EXACT_FAMILIES, NARROW_FLOATS, is_rounded_to_steps
+from modeldbg.formats.binding import Call, Site, choices
+from modeldbg.graph import Array, Graph, Node, Tensor, Value
+from modeldbg.graph.quantisation import integer_range
+from modeldbg.interpreter import Plan, Variant, Vary
+
+CARRIES_WIDE = "it carries float32 between float16 nodes"
+# A few units in the last place of each type.
+_WOBBLE = {"float64": 2.0**-50, "float32": 2.0**-21, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+_SUMMING = ("conv", "matmul", "reduce", "pool", "recurrent", "custom", "other")
+_UNROUNDED = (*EXACT_FAMILIES, "control", "selection", "random")
+_TIPPED_SHARE = 0.03  # of quantised values; real kernel sets differ on 0.1% to 9%
+
+
+def everywhere(variant: Variant) -> Vary:
+    return lambda graph, node: None if node.family == "constant" else variant
+
+
+def carry_wide() -> Vary:
+    """Keep float32 results where the file says float16 or bfloat16."""
+    return everywhere(Variant(hook=lambda call: call.args[0] if call.name == "narrow" else call.run()))
+
+
+def legal_evaluations(plan: Plan, calls: Sequence[Call], quantised: bool) -> Iterator[tuple[str, Vary]]:
+    """Each named way to differ that applies to nodes which made `calls`."""
+    if any(call.name == "narrow" for call in calls):
+        yield CARRIES_WIDE, carry_wide()
+    rules = {rule: None for call in calls for rule in _rounding_rules(call)}
+    for rule in rules:
+        yield f"it uses the rounding rule {rule!r}", everywhere(Variant(hook=partial(_round_by, rule)))
+    for call in calls:
+        if call.name == "resize" and call.get("method") != "nearest":
+            for kind in choices(call.kernel)["coordinate_type"][1:]:
+                yield "it computes coordinates in float32", everywhere(Variant(hook=partial(_coordinates_in, kind)))
+            break
+    if quantised and plan.model.format != "onnx":  # ONNX spells its quantisation out as ops
+        variant = in_float(plan)
+        yield "it computes quantised ops in float", lambda graph, node: None if node.family in _UNROUNDED else variant
+
+
+def _rounding_rules(call: Call) -> tuple[Any, ...]:
+    return tuple(rule for rule in choices(call.kernel).get("rounding", ()) if rule != call.get("rounding"))
+
+
+def _round_by(rule: str, call: Call) -> Any:
+    return (call.with_params(rounding=rule) if rule in _rounding_rules(call) else call).run()
+
+
+def _coordinates_in(kind: str, call: Call) -> Any:
+    # For nearest, rounding that picks another pixel is a fault.
+    smooth = call.name == "resize" and call.get("method") != "nearest"
+    return (call.with_params(coordinate_type=kind) if smooth else call).run()
+
+
+def in_float(plan: Plan) -> Variant:
+    """Dequantise a node's inputs, run its float form, and quantise its outputs."""
+
+    def plain(tensors: Sequence[Tensor | None]) -> tuple[Tensor | None, ...]:
+        float32 = np.dtype(np.float32)
+        return tuple(replace(t, dtype=float32, quantisation=None) if t and t.quantisation else t for t in tensors)
+
+    def op(site: Site, *inputs: Value) -> tuple[Value, ...]:
+        bound = plan.step(site.graph, site.node).op
+        assert bound is not None
+        real = [t.real(x) if t and x is not None else x for t, x in zip(site.inputs, inputs, strict=True)]
+        result = bound(replace(site, inputs=plain(site.inputs), outputs=plain(site.outputs)), *real)
+        pairs = zip(site.outputs, result if isinstance(result, tuple) else (result,), strict=False)
+        return tuple(t.quantisation.quantise(y, t.dtype) if t and t.quantisation else y for t, y in pairs)
+
+    return Variant(op=op)
+
+
+class Jitter:
+    """Stands in for every summation order and approximation at once, by nudging values as far as those would."""
+
+    def __init__(self, plan: Plan, seed: int, spared: Sequence[str]) -> None:
+        self.plan, self.random, self.spared = plan, np.random.default_rng(seed), frozenset(spared)
+
+    def __call__(self, graph: Graph, node: Node) -> Variant | None:
+        if node.family in _UNROUNDED or node in self.plan.constant_nodes(graph):
+            return None
+        # Nudged operands show how much an op amplifies its own inner rounding, as in a sum that cancels.
+        amplifies = node.family not in ("quantise", "elementwise")
+        return Variant(before=self._operands if amplifies else None, after=partial(self._results, graph, node))
+
+    def nudge(self, value: Value, relative: float = 0.0, absolute: float = 0.0) -> Value:
+        """Move each element of a float array at random. Whole numbers stay: they are often sizes or exact zeros."""
+        if not isinstance(value, np.ndarray) or value.dtype.name not in _WOBBLE or not value.size:
+            return value
+        x = value.astype(np.float64 if value.itemsize == 8 else np.float32)
+        reach = np.abs(x) * (relative or _WOBBLE[value.dtype.name]) + absolute
+        moved = x + reach * (2 * self.random.random(x.shape, np.float32) - 1)
+        # Past 2,048 every float16 is whole, and none of them is a size.
+        keep = x == 0 if value.dtype.name in NARROW_FLOATS else x == np.rint(x)
+        return np.where(keep | ~np.isfinite(x), x, moved).astype(value.dtype)
+
+    def _operands(self, inputs: list[Value]) -> list[Value]:
+        return [self.nudge(inputs[0]), *inputs[1:]] if inputs else inputs
+
+    def _results(self, graph: Graph, node: Node, outputs: list[Value]) -> list[Value]:
+        for place, (key, value) in enumerate(zip(node.outputs, outputs, strict=False)):
+            if key is None or not isinstance(value, np.ndarray) or not value.size:
+                continue
+            if graph is self.plan.model.graph and key in self.spared:
+                continue
+            if is_rounded_to_steps(graph, node, key, value):
+                outputs[place] = self._tip(value) if value.size > 1 else value
+            elif value.dtype.name in _WOBBLE:
+                outputs[place] = self.nudge(value, absolute=_WOBBLE[value.dtype.name] * _floor(node, value))
+        return outputs
+
+    def _tip(self, value: Array) -> Array:
+        """Move a few quantised values by one step. Saturated ones stay, as they do under any rounding."""
+        low, high = integer_range(value.dtype)
+        flat = value.astype(np.int64).reshape(-1)
+        places = self.random.integers(0, flat.size, 1 + int(flat.size * _TIPPED_SHARE))
+        places = places[(flat[places] > low) & (flat[places] < high)]
+        flat[places] += self.random.choice((-1, 1), places.size)
+        return flat.reshape(value.shape).astype(value.dtype)
+
+
+def _floor(node: Node, value: Array) -> float:
+    """The magnitude that a node's absolute rounding error scales with."""
+    if node.family in _SUMMING:
+        return 2 * float(np.nan_to_num(np.abs(value.reshape(-1)[:: 1 + value.size // 4096].astype(np.float64))).mean())
+    return 0.25 if node.family == "activation" else 0.0

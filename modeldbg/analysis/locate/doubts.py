@@ -1,0 +1,131 @@
+"""Settling the regions that do not plainly agree: clear them, prove a cause, or say that we cannot tell."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from modeldbg.analysis.causes import explain
+from modeldbg.analysis.causes.numbers import FORMATS
+from modeldbg.analysis.judging import gaps
+from modeldbg.analysis.legal import CARRIES_WIDE, carry_wide
+from modeldbg.analysis.locate.investigation import Investigation
+from modeldbg.analysis.metrics import as_array
+from modeldbg.analysis.region import Region
+from modeldbg.analysis.results import Finding, Note
+from modeldbg.analysis.tolerance import NARROW_FLOATS
+from modeldbg.graph import Node, Value
+from modeldbg.interpreter import NodeError
+from modeldbg.text import count, listing, node_list, shorten
+
+# Names an independent runtime that gives what the suspect gave, if there is one.
+Witness = Callable[[Region], str | None]
+
+
+def settle(case: Investigation, witness: Witness | None = None) -> None:
+    doubts, case.doubts = case.doubts, []
+    unexplained = []
+    for region in doubts:
+        if region.judgement.status != "agree" and _carries_wide(case, region):
+            case.mark(_makers(region), "agree", CARRIES_WIDE)
+            continue
+        finding = explain(region, case.inquiry)
+        if finding.proven:
+            case.blame(finding)
+        elif region.judgement.status != "agree":
+            unexplained.append((region, finding))
+    unexplained = _without_coarse_rounding(case, unexplained)
+    for number, (region, finding) in enumerate(unexplained):
+        judgement, where = region.judgement, node_list(finding.nodes)
+        if judgement.status == "inconclusive":
+            reason = judgement.reason
+        elif any(node in case.plan.borrowed for node in region.behind(judgement.differing)):
+            reason = "it differs from the format's usual runtime, which had to run a node for us"
+        elif witness and number < 20 and (name := witness(region)):
+            reason = f"{name} gives what the suspect does, so our interpreter may be the one that is wrong"
+        else:
+            case.blame(finding)
+            continue
+        case.mark(_makers(region), "inconclusive", reason)
+        case.notes.append(Note("inconclusive", f"Cannot tell for {where}: {reason}. {finding.pattern}", finding.nodes))
+
+
+def _makers(region: Region) -> list[Node]:
+    return [region.graph.producer[key] for key in region.judgement.differing]
+
+
+def _carries_wide(case: Investigation, region: Region) -> bool:
+    """Whether the region is right if the float16 tensors before it were only copies of float32 ones."""
+    nodes, given = set(region.nodes), region.given
+    for _ in range(12):
+        narrow = [key for node in nodes for key in node.reads if key in given and _is_narrow(given[key])]
+        earlier = {case.graph.producer[key] for key in narrow if key in case.graph.producer} - nodes
+        if not earlier:
+            return False
+        nodes |= earlier
+        wider = replace(region, nodes=sorted(nodes, key=lambda node: case.graph.rank[node.index]))
+        try:
+            if all(gap.allowed for gap in gaps(wider, wider.evaluate(carry_wide())).values()):
+                return True
+        except NodeError:
+            return False
+    return False
+
+
+def _is_narrow(value: Value) -> bool:
+    return as_array(value).dtype.name in NARROW_FLOATS
+
+
+def _without_coarse_rounding(case: Investigation, open_: list[tuple[Region, Finding]]) -> list[tuple[Region, Finding]]:
+    """Where a coarse number format is proven, report in one finding the other errors that are of its size."""
+    name = next((name for name in FORMATS if any(f.cause == f"precision.{name}" for f in case.findings)), None)
+    if name is None:
+        return open_
+    reach = 16 * 2.0 ** -FORMATS[name][0]
+    near = [(r, f) for r, f in open_ if all(r.judgement.metrics[k].relative <= reach for k in r.judgement.differing)]
+    if near:
+        nodes = tuple(sorted({index for _, finding in near for index in finding.nodes}))
+        summary = (
+            f"{count(len(nodes), 'more node')} are off by about the rounding of {name}, though no replay matches them."
+        )
+        case.blame(
+            replace(near[0][1], nodes=nodes, cause=f"precision.{name}", summary=summary, advice=FORMATS[name][1])
+        )
+    return [pair for pair in open_ if pair not in near]
+
+
+def find_misreported(case: Investigation) -> list[str]:
+    """Clear the regions that fail only because a tensor was read back wrongly, and give those tensors.
+
+    Such a tensor makes both its producer and its readers fail, yet they agree when judged together without it.
+    """
+    failing = [region for region in case.doubts if region.judgement.status == "fault"]
+    spoilt = {node for region in failing for node in region.behind(region.judgement.differing)}
+    wrong = (key for region in failing for key in region.judgement.differing if key not in case.graph.outputs)
+    doubted = {key for key in wrong if not spoilt.isdisjoint(case.graph.consumers[key])}
+    if not doubted:
+        return []
+    trusted = _without(case.observed, doubted)
+    found = []
+    for nodes in case.groups(trusted):
+        keys = [key for node in nodes for key in node.writes if key in doubted]
+        merged = case.region(nodes, trusted)
+        if keys and merged.judgement.status == "agree" and _far_closer(case, merged):
+            found += keys
+            case.doubts = [region for region in case.doubts if set(nodes).isdisjoint(_makers(region))]
+            case.mark((case.graph.producer[key] for key in keys), "unchecked", "its output was not read back intact")
+            case.enter(merged)
+    return found
+
+
+def _far_closer(case: Investigation, merged: Region) -> bool:
+    """Two small faults in a row can hide in the noise band of both nodes together, and must not be cleared by it."""
+    before = [case.checks[case.graph.producer[key].index] for key in merged.observed]
+    worst = max((check.local.relative for check in before if check.local), default=0.0)
+    return all(metrics.relative <= worst / 8 for metrics in merged.judgement.metrics.values())
+
+
+def _without(values: Mapping[str, Value], keys: set[str]) -> Mapping[str, Value]:
+    return {key: values[key] for key in values if key not in keys}
+
+
+def names(keys: list[str]) -> str:
+    return listing([repr(shorten(key)) for key in keys], 3)

@@ -1,0 +1,57 @@
+"""Telling what kind of thing a user named as the suspect, and starting runtimes."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from modeldbg import graph, runtimes
+from modeldbg.errors import InputError, RuntimeFailure
+from modeldbg.formats.detect import detect
+from modeldbg.interpreter import NodeError
+from modeldbg.runtimes import Runtime
+from modeldbg.tensors import Inputs
+
+RuntimeLike: TypeAlias = str | Runtime | Callable[..., Any]
+
+
+def kind_of(suspect: Any) -> Literal["runtime", "model", "recorded"]:
+    """A runtime's name wins over a file or folder of the same name; write ./NAME for that."""
+    if isinstance(suspect, Runtime) or callable(suspect):
+        return "runtime"
+    if isinstance(suspect, str) and (suspect == "modeldbg" or runtimes.is_runtime(suspect)):
+        return "runtime"
+    if isinstance(suspect, str | os.PathLike):
+        path = Path(suspect).expanduser()
+        if not path.exists():
+            names = ", ".join(("modeldbg", *runtimes.NAMES))
+            raise InputError(f"{suspect} is neither a file nor a runtime. The runtimes are {names}.")
+        return "model" if _is_model(path) else "recorded"
+    return "model" if isinstance(suspect, graph.Model) else "recorded"
+
+
+def _is_model(path: Path) -> bool:
+    try:
+        return bool(detect(path))
+    except InputError:
+        # A damaged model should get the error for a model, not that for a recording.
+        return path.suffix.lower() in (".tflite", ".lite", ".onnx", ".nnef", ".tgz", ".pt", ".pth", ".h5", ".keras")
+
+
+def open_runtime(runtime: RuntimeLike | None, stack: ExitStack) -> Runtime | None:
+    """The outside runtime that is meant, started now and closed with `stack`; None for our own interpreter."""
+    if runtime is None or runtime == "modeldbg":
+        return None
+    return runtime if isinstance(runtime, Runtime) else stack.enter_context(Runtime(runtime))
+
+
+@contextmanager
+def advising(inputs: Inputs) -> Iterator[None]:
+    """When a model does not run on inputs that we made up, say so."""
+    try:
+        yield
+    except (NodeError, RuntimeFailure) as error:
+        if inputs.advice and not getattr(error, "unsupported", False):
+            error.args = (f"{str(error).rstrip('.')}. {inputs.advice}",)
+        raise
