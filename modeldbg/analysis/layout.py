@@ -6,13 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from modeldbg.graph import Dim, Graph, Model, Node
+from modeldbg.graph.structure import Shape, data_dependent, integers, keeps_rank, permutation, plain_name
 
-Shape = tuple[Dim, ...]
-
-# Ops are told apart by their name in lower case with no underscores, which the formats mostly share.
 _FIXING = {
     *("batchnormalization", "instancenormalization", "groupnormalization", "lrn", "localresponsenormalization"),
     *("depthtospace", "spacetodepth", "gridsample", "convolution2dtransposebias"),
@@ -53,46 +49,6 @@ def channel_axes(model: Model, graph: Graph) -> dict[str, int]:
 def trace_layout(model: Model, graph: Graph, shapes: Mapping[str, Shape] | None = None) -> Layout:
     """Spread each op's channel axis forwards and backwards. `shapes` adds to those that the file declares."""
     return _Tracer(model, graph, shapes or {}).run()
-
-
-def plain_name(node: Node) -> str:
-    return node.op.lower().replace("_", "")
-
-
-def data_dependent(graph: Graph) -> set[str]:
-    """The tensors that are computed from the graph's inputs, rather than from its weights alone."""
-    found = {*graph.inputs, *graph.captures}
-    for node in graph.order:
-        if node.family in ("state", "random") or not found.isdisjoint(node.reads):
-            found.update(node.writes)
-    return found
-
-
-def integers(graph: Graph, node: Node, *names: str) -> list[int] | None:
-    """A list, such as axes, that a node has as one of the attributes `names` or as its constant second input."""
-    value = next((node.attributes[name] for name in names if name in node.attributes), None)
-    if value is None and len(node.inputs) > 1 and (key := node.inputs[1]) is not None:
-        maker = graph.producer.get(key)
-        if graph.tensors[key].constant:
-            value = graph.tensors[key].data
-        elif maker is not None and maker.op == "Constant":
-            value = next(iter(maker.attributes.values()), None)
-    array = np.asarray(value)
-    return array.reshape(-1).tolist() if array.dtype.kind in "iu" else None
-
-
-def permutation(graph: Graph, node: Node) -> list[int] | None:
-    """A Transpose's order of axes, if the node is one and the order is stored and valid."""
-    order = integers(graph, node, "perm", "axes") if plain_name(node) == "transpose" else None
-    if not order:
-        return None
-    order = [axis + len(order) if axis < 0 else axis for axis in order]
-    return order if sorted(order) == list(range(len(order))) else None
-
-
-def keeps_rank(model: Model, node: Node) -> bool:
-    """Whether a reduction leaves its axes in place, with size 1."""
-    return bool(node.attributes.get("keepdims", node.attributes.get("keep_dims", model.format != "tflite")))
 
 
 class _Tracer:

@@ -51,6 +51,11 @@ _BY_NAME = {
         "LiteRT", f"Register LiteRT's kernel for it with the runtime, {_REMOVE}.", stock=True
     ),
     "Signal[A-Z]|CIRCULAR_BUFFER": Provider("TFLite Micro", "Add the op to the MicroMutableOpResolver."),
+    # Dropped from ONNX or never in it, though they have its domain.
+    "(Affine|Crop|ImageScaler|Scale|ScaledTanh|ParametricSoftplus|DynamicSlice|ThresholdedRelu"
+    "|MeanVarianceNormalization|(Simplified)?LayerNormalization|MemcpyFromHost|MemcpyToHost)$": Provider(
+        "ONNX Runtime", "Export the model again at a newer opset.", stock=True
+    ),
     "tract_": Provider("tract", "Run it on tract, or export standard NNEF."),
 }
 _BY_DOMAIN = {

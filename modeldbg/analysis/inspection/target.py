@@ -1,0 +1,221 @@
+"""Whether a runtime runs a model and, if not, every kind of node that it refuses."""
+
+import re
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from modeldbg.analysis.inspection.ceilings import within_ceilings
+from modeldbg.analysis.inspection.custom import is_custom, options_text
+from modeldbg.analysis.inspection.issues import Issue
+from modeldbg.analysis.inspection.survey import Survey, Visit
+from modeldbg.analysis.results import Progress
+from modeldbg.errors import InputError, RuntimeFailure
+from modeldbg.graph import Graph, Model, Node, Tensor, Value
+from modeldbg.graph.structure import data_dependent, plain_name
+from modeldbg.interpreter import Plan
+from modeldbg.runtimes import MissingRuntime, Runtime
+from modeldbg.tensors import Inputs
+from modeldbg.text import listing, shape_text, shorten
+
+
+@dataclass
+class Trial:
+    """What a target did. `error` is its answer to the whole model, and empty if that ran."""
+
+    label: str
+    error: str = ""
+    issues: list[Issue] = field(default_factory=list)
+    runs: set[Node] = field(default_factory=set)
+    refused: set[Node] = field(default_factory=set)
+    kinds: int = 0  # how many were tried alone
+
+
+def try_target(plan: Plan, runtime: Runtime, inputs: Inputs, known: Collection[Node], progress: Progress) -> Trial:
+    """`known` are nodes that are at fault on any runtime, and need no second line."""
+    model = plan.model
+    progress(f"Running on {runtime.name}", 0, 0)
+    try:
+        runtime.run(model, inputs.values)
+        return Trial(runtime.label, runs={node for graph in model.graphs for node in graph.nodes})
+    except MissingRuntime:
+        raise
+    except (RuntimeFailure, InputError) as error:
+        if model.format not in runtime.formats:
+            raise
+        trial = Trial(runtime.label, _reason(error))
+    lowered, trial.issues = within_ceilings(model, runtime)
+    nodes = _NodeTrials(Plan(lowered), runtime, progress)
+    nodes.run(inputs.values)
+    originals = {
+        copy: node
+        for graph, other in zip(model.graphs, lowered.graphs, strict=True)
+        for node, copy in zip(graph.nodes, other.nodes, strict=True)
+    }
+    trial.kinds = len(nodes.outcomes)
+    trial.runs = {originals[node] for node in nodes.runs if node not in nodes.refusals}
+    trial.refused = {originals[node] for node in nodes.refusals}
+    for node, refusal in nodes.refusals.items():
+        if originals[node] not in known and not is_custom(node) and not _repeats_inner(refusal, nodes):
+            trial.issues.append(_describe(refusal, runtime.label, inputs, nodes.runs))
+    trial.issues += _untried(model, trial)
+    return trial
+
+
+@dataclass(frozen=True)
+class _Refusal:
+    graph: Graph
+    node: Node
+    reason: str
+    fed: str
+    ours: str  # why our interpreter fails there too, if it does
+
+
+class _NodeTrials:
+    """Runs one node of each kind alone, on the inputs that it gets in our interpreter."""
+
+    def __init__(self, plan: Plan, runtime: Runtime, progress: Progress) -> None:
+        self.plan, self.runtime, self.progress = plan, runtime, progress
+        self.outcomes: dict[Hashable, tuple[str, bool]] = {}  # the refusal, and whether it is of the weights' unpacking
+        self.runs: set[Node] = set()
+        self.refusals: dict[Node, _Refusal] = {}
+        self._varying = {graph: data_dependent(graph) for graph in plan.model.graphs}
+        self._total = sum(len(graph.nodes) for graph in plan.model.graphs)
+
+    def run(self, values: Mapping[str, Value]) -> None:
+        survey = Survey(self.plan, self._visit)
+        survey.run(values)
+        survey.run_unvisited()
+
+    def _visit(self, visit: Visit) -> None:
+        graph, node = visit.graph, visit.node
+        ours = visit.error.reason if visit.error and not visit.error.unsupported else ""
+        if node in self.runs or node in self.refusals or (ours and not visit.real) or not self._stands_alone(visit):
+            return
+        # Nodes that unpack weights are tried with the node that uses them, as runtimes fold the two together.
+        makers = graph.ancestors(key for key in node.reads if self.plan.is_constant(graph, key))
+        kind = _kind(visit, makers, self._varying[graph]), bool(ours)
+        if kind not in self.outcomes:
+            self.progress("Trying each kind of node", len(self.runs) + len(self.refusals), self._total)
+            self.outcomes[kind] = self._try_both(visit, makers)
+        reason, unpacking = self.outcomes[kind]
+        if not reason:
+            self.runs.update((*makers, node))
+        elif unpacking:
+            self.runs.add(node)
+            blamed = [maker for maker in makers if maker.op != "Constant"] or makers
+            self.refusals.update({n: _Refusal(graph, n, reason, _fed(graph, n, {}), "") for n in blamed})
+        else:
+            self.refusals[node] = _Refusal(graph, node, reason, _fed(graph, node, visit.given), ours)
+
+    def _stands_alone(self, visit: Visit) -> bool:
+        graph, node = visit.graph, visit.node
+        if node.family == "state" or any(graph.tensors[key].kind == "resource" for key in node.reads):
+            return False
+        folded = node in self.plan.constant_nodes(graph) and not set(node.writes) & set(graph.outputs)
+        # A loop fed stand-ins may never end.
+        return bool(node.writes) and not folded and (visit.real or not node.subgraphs)
+
+    def _try_both(self, visit: Visit, makers: list[Node]) -> tuple[str, bool]:
+        reason = self._try(visit, makers)
+        if not reason or not makers:
+            return reason, False
+        alone = self._try(visit, [])
+        return alone or reason, not alone
+
+    def _try(self, visit: Visit, makers: list[Node]) -> str:
+        graph, node = visit.graph, visit.node
+        varying, made = self._varying[graph], {key for maker in makers for key in maker.writes}
+        tensors = {key: graph.tensors[key] for n in (*makers, node) for key in (*n.reads, *n.writes)}
+        tensors |= {key: graph.tensors[key] for key in node.attributes.get("intermediates", ())}
+        given = {}
+        for key, value in visit.given.items():
+            if key in made or tensors[key].constant or tensors[key].variable:
+                continue
+            # In the whole model a runtime can work out sizes and weights ahead, and some need to.
+            if key not in varying and isinstance(value, np.ndarray) and not varying.isdisjoint(node.reads):
+                tensors[key] = _frozen(tensors[key], value)
+            else:
+                given[key] = value
+        for key, value in visit.made.items() if visit.error is None else ():
+            if isinstance(value, np.ndarray) and tensors[key].kind == "tensor":
+                tensors[key] = replace(tensors[key], dtype=value.dtype, shape=value.shape)
+        try:
+            self.runtime.run_nodes(
+                self.plan.model, replace(graph, tensors=tensors), [*makers, node], given, node.writes
+            )
+        except (RuntimeFailure, InputError) as error:
+            return _reason(error)
+        return ""
+
+
+def _frozen(tensor: Tensor, value: Any) -> Tensor:
+    return replace(tensor, dtype=value.dtype, shape=value.shape, load=value.view)
+
+
+def _kind(visit: Visit, makers: Sequence[Node], varying: Collection[str]) -> Hashable:
+    """All that a runtime's support for a node is likely to depend on. Sizes and weights are left out."""
+    graph, node = visit.graph, visit.node
+
+    def describe(key: str | None) -> Hashable:
+        if key is None:
+            return None
+        tensor, value = graph.tensors[key], visit.given.get(key, visit.made.get(key))
+        grain = tensor.quantisation and (tensor.quantisation.per_tensor, tensor.quantisation.block_size)
+        if not isinstance(value, np.ndarray):
+            return tensor.kind, tensor.dtype
+        setting = key not in varying and value.dtype.kind == "i" and value.size <= 16 and not tensor.quantisation
+        numbers = (
+            (value if plain_name(node) == "transpose" or node.family == "reduce" else np.sign(value))
+            if setting
+            else None
+        )
+        broadcast = tuple(size == 1 for size in value.shape) if node.family == "elementwise" else value.ndim
+        return value.dtype, broadcast, grain, key in varying, None if numbers is None else numbers.tobytes()
+
+    unpacking = tuple((maker.op, *(graph.tensors[key].dtype for key in maker.reads)) for maker in makers)
+    identity = node.op, node.domain, node.version, repr(node.attributes), tuple(node.subgraphs.values())
+    return identity, tuple(map(describe, node.inputs)), tuple(map(describe, node.outputs)), unpacking
+
+
+def _fed(graph: Graph, node: Node, given: Mapping[str, Value]) -> str:
+    arrays = [given.get(key, graph.tensors[key]) for key in node.reads]
+    return listing([f"{a.dtype} {shape_text(a.shape)}" for a in arrays if getattr(a, "dtype", None) is not None], 3)
+
+
+def _reason(error: Exception) -> str:
+    return shorten(" ".join(str(error).split()), 400)
+
+
+def _repeats_inner(refusal: _Refusal, trials: _NodeTrials) -> bool:
+    """Whether a loop or branch is refused only for a node inside it."""
+    inner = [other for other in trials.refusals.values() if other.graph is not refusal.graph]
+    return bool(refusal.node.subgraphs) and any(other.node.op in refusal.reason for other in inner)
+
+
+def _describe(refusal: _Refusal, label: str, inputs: Inputs, runs: Collection[Node]) -> Issue:
+    graph, node = refusal.graph, refusal.node
+    kind = node.op + re.sub(r"'[^']*'|\"[^\"]*\"|\b\d+\b", "", refusal.reason)
+    detail = f"It is fed {refusal.fed}" + (f", with {options_text(node)}" if node.attributes else "")
+    detail += f". The runtime says: {refusal.reason}"
+    if refusal.ours:
+        summary = f"{node.op} fails on {label}, and on modeldbg too ({refusal.ours.rstrip('.')})."
+        advice = f"The node is invalid, or its inputs do not suit it. {inputs.advice}".strip()
+        return Issue("node.invalid", summary, advice, graph, [node], kind=kind, detail=detail)
+    if any(other.op == node.op for other in runs):
+        advice = f"It runs other {node.op} nodes, so change this one's types or options."
+    else:
+        advice = "Replace it with ops or types that the runtime has, or do that step outside the model."
+    return Issue(
+        "target.unsupported", f"{label} cannot run {node.op}.", advice, graph, [node], kind=kind, detail=detail
+    )
+
+
+def _untried(model: Model, trial: Trial) -> Iterator[Issue]:
+    for graph in model.graphs:
+        for node in graph.nodes:
+            if node not in trial.runs and node not in trial.refused and node.op != "Constant":
+                summary = f"Some nodes could not be tried alone on {trial.label}, and are unchecked."
+                yield Issue("target.unchecked", summary, "", graph, [node], blocking=False)

@@ -1,0 +1,73 @@
+"""Facts about nodes and tensors that can be read from a graph of any format, without running it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from modeldbg.errors import InputError
+from modeldbg.graph.model import Array, Dim, Graph, Model, Node, Tensor
+
+Shape = tuple[Dim, ...]
+
+
+def plain_name(node: Node) -> str:
+    """The op's name in lower case with no underscores, which the formats mostly share."""
+    return node.op.lower().replace("_", "")
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """True also for bfloat16 and the other narrow types, which NumPy does not count as floats."""
+    return dtype.kind == "f" or (dtype.kind == "V" and "float" in dtype.name)
+
+
+def data_dependent(graph: Graph) -> set[str]:
+    """The tensors that are computed from the graph's inputs, rather than from weights and shapes alone."""
+    found = {*graph.inputs, *graph.captures}
+    for node in graph.order:
+        reads_data = not found.isdisjoint(node.reads) and plain_name(node) not in ("shape", "size", "rank")
+        if reads_data or node.family in ("state", "random"):
+            found.update(node.writes)
+    return found
+
+
+def stored(graph: Graph, key: str | None) -> Array | None:
+    """A tensor's value if the file holds it and it can be read, as a constant or in a Constant node."""
+    if key is None:
+        return None
+    holder, maker = graph.tensors[key], graph.producer.get(key)
+    if maker is not None and maker.op == "Constant" and maker.attributes:
+        holder = next(iter(maker.attributes.values()))
+        if not isinstance(holder, Tensor):
+            return np.asarray(holder)
+    try:
+        return holder.data if holder.constant else None
+    except InputError:
+        return None
+
+
+def integers(graph: Graph, node: Node, *names: str) -> list[int] | None:
+    """A list, such as axes, that a node has as one of the attributes `names` or as its constant second input."""
+    value = next((node.attributes[name] for name in names if name in node.attributes), None)
+    array = np.asarray(stored(graph, node.inputs[1]) if value is None and len(node.inputs) > 1 else value)
+    return array.reshape(-1).tolist() if array.dtype.kind in "iu" else None
+
+
+def permutation(graph: Graph, node: Node) -> list[int] | None:
+    """A Transpose's order of axes, if the node is one and the order is stored and valid."""
+    order = integers(graph, node, "perm", "axes") if plain_name(node) == "transpose" else None
+    if not order:
+        return None
+    order = [axis + len(order) if axis < 0 else axis for axis in order]
+    return order if sorted(order) == list(range(len(order))) else None
+
+
+def keeps_rank(model: Model, node: Node) -> bool:
+    """Whether a reduction leaves its axes in place, with size 1."""
+    return bool(node.attributes.get("keepdims", node.attributes.get("keep_dims", model.format != "tflite")))
+
+
+def rewritten(model: Model, edit: Callable[[Graph], Graph]) -> Model:
+    """A copy of the model's records in which `edit` has replaced each graph."""
+    return replace(model, graphs=tuple(edit(graph) for graph in model.graphs))
