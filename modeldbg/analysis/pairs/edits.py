@@ -1,0 +1,166 @@
+"""Differences between the two halves of a span, each as an edit that would remove it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from modeldbg.analysis.causes.cases import record_cases
+from modeldbg.analysis.causes.theory import with_params
+from modeldbg.analysis.pairs.layouts import layouts
+from modeldbg.analysis.pairs.links import Link
+from modeldbg.analysis.pairs.side import store
+from modeldbg.analysis.pairs.span import Part, Span
+from modeldbg.analysis.structure import plain_name
+from modeldbg.formats.binding import Call, Site, keywords
+from modeldbg.graph import Graph, Node, Value
+from modeldbg.interpreter import Variant, Vary
+from modeldbg.text import shorten
+
+# These follow the layout or the number format, so they differ between correct models.
+_BY_FORMAT = ("channels_last", "axis", "axes", "rounding", "zero_points", "zero_point", "dtype", "multiplier", "scale")
+_MOST_STEPS_BACK = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """A change to `part` which, if the difference is the cause, makes it give the other part's result."""
+
+    cause: str
+    description: str  # completes "In the second model, ..."
+    advice: str
+    part: Part
+    nodes: Sequence[Node]  # of the first model
+    variants: Mapping[Node, Variant] = field(default_factory=dict)
+    given: Mapping[str, Value] = field(default_factory=dict)
+
+    @property
+    def vary(self) -> Vary:
+        def vary(graph: Graph, node: Node) -> Variant | None:
+            return self.variants.get(node)
+
+        return vary
+
+
+def attributes(span: Span) -> Iterator[Edit]:
+    """Parameters that differ between calls of one kernel, which is the same whatever the formats call them."""
+    theirs = _calls(span.second)
+    for node, call in _calls(span.first):
+        for other in (other for _, other in theirs if other.kernel is call.kernel):
+            names = [name for name in keywords(call.kernel) if name not in _BY_FORMAT]
+            changed = {name: other.get(name) for name in names if _plain(call.get(name)) != _plain(other.get(name))}
+            singles = [{name: value} for name, value in changed.items()]
+            for params in (*singles, *([changed] if len(changed) > 1 else ())):
+                cause, description = _attribute_wording(node, call, params)
+                advice = "Set it as the first model has it, and report the slip to the converter's makers."
+                yield Edit(cause, description, advice, span.first, [node], {node: with_params(call.name, **params)})
+
+
+def _calls(part: Part) -> list[tuple[Node, Call]]:
+    cases = record_cases(part.region(part.value))[1]
+    return [(case.node, call) for case in cases if not case.caller for call in case.calls]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ufunc):
+        return value.__name__
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    return float(f"{value:.6g}") if isinstance(value, float) else value
+
+
+def _attribute_wording(node: Node, call: Call, params: Mapping[str, Any]) -> tuple[str, str]:
+    op = shorten(node.op)
+    if list(params) == ["clamp"] and not np.isfinite(params["clamp"] or np.inf).any():
+        return "activation.dropped", f"{op} has lost its fused activation (the ReLU clamp)"
+    changes = (f"{name} {_plain(value)} in place of {_plain(call.get(name))}" for name, value in params.items())
+    return f"{call.name}.{next(iter(params))}", f"{op} has {' and '.join(changes)}"
+
+
+def ops(span: Span) -> Iterator[Edit]:
+    """An op that one part has and the other lacks, or that was applied once too often."""
+    first, second = span.first, span.second
+    for node in first.arithmetic:
+        op, kind = shorten(node.op), "activation" if node.family == "activation" else "node"
+        for place in _same_shape_inputs(first, node):
+            skipped = {node: Variant(op=partial(_pass_on, place))}
+            description = f"the {op} {kind} is missing"
+            yield Edit(f"{kind}.dropped", description, "Put it back after converting.", first, [node], skipped)
+        if 0 in _same_shape_inputs(first, node) and (bound := first.side.plan.step(first.side.graph, node).op):
+            advice = "A converter does this when it folds an op into weights that are shared, or folds it and keeps it."
+            twice = {node: Variant(op=partial(_twice, bound))}
+            yield Edit("node.twice", f"{op} is applied (or folded) twice", advice, first, [node], twice)
+    for node in second.arithmetic:
+        for place in _same_shape_inputs(second, node):
+            description = f"there is an extra {shorten(node.op)} (its node {node.index})"
+            advice = "Remove it. If it was folded into the weights before it, it is now applied twice."
+            skipped = {node: Variant(op=partial(_pass_on, place))}
+            yield Edit("node.extra", description, advice, second, blamed(span)[-1:], skipped)
+
+
+def _same_shape_inputs(part: Part, node: Node) -> list[int]:
+    shapes = part.side.shapes
+    if len(node.writes) != 1 or node.subgraphs:
+        return []
+    fitting = (place for place, key in enumerate(node.inputs[:2]) if key and not part.side.is_constant(key))
+    return [place for place in fitting if shapes.get(node.inputs[place] or "") == shapes.get(node.writes[0])]
+
+
+def _pass_on(place: int, site: Site, *inputs: Value) -> Value:
+    source, result = site.inputs[place], site.outputs[0]
+    assert source and result
+    return store(source.real(inputs[place]), result, inputs[place].dtype)
+
+
+def _twice(op: Any, site: Site, *inputs: Value) -> Value:
+    once = op(site, *inputs)
+    return op(site, once[0] if isinstance(once, tuple) else once, *inputs[1:])
+
+
+def transposes(span: Span) -> Iterator[Edit]:
+    """An input that holds the right values, in an order that the nodes which read it do not expect."""
+    first, second = span.sides
+    for source in span.sources:
+        origin = first.origin.get(source.key, source.key)
+        copies = [key for node in span.nodes for key in node.writes if first.origin.get(key) == origin]
+        readers = [n for n in span.first.arithmetic if any(first.origin.get(key, key) == origin for key in n.reads)]
+        for key in (*reversed(copies), source.key):
+            for layout in layouts(first.shapes[key], source.layout.other_shape, source.layout.batch):
+                if key != source.key or layout is not source.layout:
+                    value = Link.between(first, key, second, source.other_key, layout, "value").to_second(
+                        first.values[key]
+                    )
+                    nodes = [*_transpose_behind(span, copies[-1] if copies else key), *readers[:1]] or blamed(span)
+                    description = (
+                        f"{shorten(source.other_key)!r} holds the right values with its axes in the wrong order: "
+                        "a transpose is wrong, missing or extra"
+                    )
+                    advice = (
+                        "Check the transposes that lead to it. Converters guess wrongly when axes have equal sizes."
+                    )
+                    yield Edit(
+                        "layout.transpose", description, advice, span.second, nodes, given={source.other_key: value}
+                    )
+
+
+def _transpose_behind(span: Span, key: str) -> list[Node]:
+    """The first model's last transpose on the way to `key`, past ops that work in any layout."""
+    first = span.sides[0]
+    for _ in range(_MOST_STEPS_BACK):
+        node = first.graph.producer.get(key)
+        if node is None or not (key in first.carried or node.family in ("activation", "elementwise")):
+            break
+        if plain_name(node) == "transpose":
+            return [node]
+        key = next(read for read in node.reads if not first.is_constant(read))
+    return []
+
+
+def blamed(span: Span) -> list[Node]:
+    """The first model's nodes that answer for a span when no cause narrows it."""
+    first, key = span.sides[0], span.link.key
+    maker = first.graph.producer.get(first.origin.get(key, key)) or first.graph.producer.get(key)
+    return span.first.arithmetic or span.nodes or ([maker] if maker else first.graph.consumers[key][:1])

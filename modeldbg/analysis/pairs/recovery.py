@@ -1,0 +1,136 @@
+"""Picking up the trail after a fault, where no tensor of the second model has the first model's values any more."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from modeldbg.analysis.pairs.links import Link
+from modeldbg.analysis.pairs.search import Guess
+from modeldbg.analysis.pairs.side import LAYER, WEIGHTED, Side
+from modeldbg.analysis.pairs.walk import LOST, Walk
+from modeldbg.graph import Array, Node
+
+_MOST_TRIALS, _FEWEST_TRIALS = 48, 6
+_TRIALS_EACH = 6
+_UNRELATED = 0.8  # a distance beyond which the values say nothing about the layout
+
+
+class Recovery:
+    def __init__(self, walk: Walk) -> None:
+        self.walk = walk
+        self._trials = _MOST_TRIALS  # falls while they keep failing, as they do when every layer differs
+
+    def attempt(self, lost: str) -> None:
+        """Match one more tensor on the way to `lost`, if any can be."""
+        walk = self.walk
+        value, tensor = walk.values[lost], walk.second.graph.tensors[lost]
+        guess = walk.search.best(value, tensor, (k for k in walk.search.anywhere(value, tensor) if k not in walk.taken))
+        # Far from its neighbours, a rough likeness is not enough.
+        if guess and guess.distance <= walk.search.tolerance / 10:
+            walk.link(lost, guess, "value")
+            return
+        nodes = walk.second.behind(lost, walk.links.__contains__)
+        for key, guess in islice(self._suggestions(nodes), self._trials):
+            if self._confirms(key, guess, nodes):
+                self._trials = _MOST_TRIALS
+                walk.link(key, guess, "structure")
+                return
+        self._trials = max(self._trials // 2, _FEWEST_TRIALS)
+        for node in nodes:
+            if node.family in WEIGHTED and self._link_layer(node):
+                return
+
+    def _suggestions(self, nodes: Sequence[Node]) -> Iterator[tuple[str, Guess]]:
+        """Pairs that lie at about the same depth after the same matches, the earliest first."""
+        walk = self.walk
+        keys = [key for node in nodes[:-1] for key in node.writes if key in walk.second.matchable]
+        for key in sorted((key for key in keys if key not in walk.links), key=walk.depth.__getitem__):
+            value, depth = walk.values[key], walk.depth[key]
+            if depth > 2 * LOST:
+                return
+            gaps: dict[str, int] = {}
+            for anchor in walk.anchors[key]:
+                for mine, far in walk.search.after(anchor):
+                    if abs(far - depth) <= LAYER + 1 and (mine not in walk.taken or not far):
+                        gaps.setdefault(mine, abs(far - depth) if mine != key else 0)
+            guesses = walk.search.guesses(value, walk.second.graph.tensors[key], gaps)
+            ranked = sorted(guesses, key=lambda g: (min(g.distance, _UNRELATED), not g.layout.usual, gaps[g.key]))
+            yield from ((key, guess) for guess in ranked[:_TRIALS_EACH])
+
+    def _confirms(self, key: str, guess: Guess, nodes: Sequence[Node]) -> bool:
+        """Whether putting the first model's value in the place of `key` makes a later tensor match."""
+        walk, first, second = self.walk, self.walk.first, self.walk.second
+        link = Link.between(first, guess.key, second, key, guess.layout, "structure")
+        trial = {key: link.to_second(first.values[guess.key])}
+        later = [mine for mine, far in walk.search.after(guess.key) if far and mine not in walk.taken]
+        for node in nodes:
+            if trial.keys().isdisjoint(node.reads):
+                continue
+            if walk.depth[node.writes[0]] > walk.depth[key] + LOST:
+                break
+            made = walk.try_run([node], ChainMap(trial, walk.values))
+            trial.update(made)
+            if any(self._improves(name, made[name], later) for name in made if name in second.matchable):
+                return True
+        return False
+
+    def _improves(self, key: str, value: Array, later: Sequence[str]) -> bool:
+        search, tensor = self.walk.search, self.walk.second.graph.tensors[key]
+        found = search.best(value, tensor, later)
+        if found is None:
+            return False
+        before = search.guesses(self.walk.values[key], tensor, [found.key])
+        return found.distance < min((guess.distance for guess in before), default=np.inf) / 2
+
+    def _link_layer(self, node: Node) -> bool:
+        """Match the results of two layers that have the same inputs and sizes, whatever their weights are."""
+        walk, first, second = self.walk, self.walk.first, self.walk.second
+        weights = second.weights(node)
+        if weights is None or any(walk.depth.get(key, 0) >= LAYER for key in node.reads):
+            return False
+        found = []
+        for anchor in walk.anchors[node.writes[0]]:
+            for mine in _next_layers(first, anchor):
+                theirs = first.weights(mine)
+                if theirs is not None and theirs.size == weights.size and mine.writes[0] not in walk.taken:
+                    found.append((mine.writes[0] != node.writes[0], abs(_spread(theirs) - _spread(weights)), mine))
+        for *_, mine in sorted(found, key=lambda entry: entry[:2]):
+            key, other_key = _layer_end(first, mine), _layer_end(second, node)
+            if key is None or other_key is None or key in walk.taken or other_key in walk.links:
+                continue
+            guesses = walk.search.guesses(walk.values[other_key], second.graph.tensors[other_key], [key])
+            if guess := min(guesses, key=lambda g: min(g.distance, _UNRELATED), default=None):
+                walk.link(other_key, guess, "structure")
+                return True
+        return False
+
+
+def _next_layers(side: Side, key: str) -> Iterator[Node]:
+    """The nodes with weights that read `key`, directly or through a few cheap ops."""
+    keys = [side.origin.get(key, key)]
+    for read in islice(keys, 4 * LOST):
+        for node in side.graph.consumers[read]:
+            if node.family in WEIGHTED:
+                yield node
+            else:
+                keys.extend(node.writes)
+
+
+def _layer_end(side: Side, node: Node) -> str | None:
+    """A layer's result after its own bias, normalisation and activation, which either model may have fused."""
+    key, end = node.writes[0], None
+    while True:
+        if key in side.matchable and (end is None or key not in side.carried):
+            end = key
+        after = side.follower(key)
+        if after is None or sum(not side.is_constant(read) for read in side.graph.producer[after].reads) > 1:
+            return end
+        key = after
+
+
+def _spread(weights: Array) -> float:
+    """A figure that tells weights apart whatever their order and scale."""
+    values = weights.astype(np.float32)
+    return float(values.std() / (np.ptp(values) or 1))

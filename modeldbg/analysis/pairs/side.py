@@ -1,0 +1,153 @@
+"""One model of a pair, run on one input, and what the matching needs to know about its graph."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from modeldbg.analysis.tolerance import NARROW_FLOATS
+from modeldbg.graph import Array, Node, Tensor, Value
+from modeldbg.interpreter import Execution, NodeError, Plan
+from modeldbg.interpreter.store import Store
+
+WEIGHTED = ("conv", "matmul", "recurrent")
+LAYER = 4  # the depth that a node with weights adds; other arithmetic adds 1
+_FOLLOWERS = ("elementwise", "activation", "norm", "quantise")
+_LONGEST_SHAPE = 8
+
+
+class Side:
+    """If the run failed, `failure` says where, and `values` has what was made until then."""
+
+    def __init__(self, plan: Plan, inputs: Mapping[str, Value]) -> None:
+        self.plan, self.graph = plan, plan.model.graph
+        self.constant_nodes = plan.constant_nodes(self.graph)
+        self.values = Store()
+        self.values.update(inputs)
+        self.failure: NodeError | None = None
+        run = Execution(plan, inputs, values=self.values)
+        try:
+            run.run()
+            self.values.update({key: run.read(run.root, key) for key in self.graph.outputs})
+        except NodeError as error:
+            self.failure = error
+        self.ran = [node for node in self.graph.order[: run.root.position] if node not in self.constant_nodes]
+        self.stopped_at = run.root.node
+        self.shapes = {key: value.shape for key, value in self.values.items() if isinstance(value, np.ndarray)}
+
+    def is_constant(self, key: str) -> bool:
+        return self.plan.is_constant(self.graph, key)
+
+    def constant(self, key: str) -> Value:
+        return self.values[key] if key in self.values else self.graph.tensors[key].data
+
+    @cached_property
+    def carried(self) -> dict[str, str]:
+        """For each tensor that only rearranges or requantises another, that other."""
+        found = {}
+        for node in self.ran:
+            if node.family in ("movement", "quantise") and node.reads and node.writes:
+                source, result = node.reads[0], node.writes[0]
+                if source in self.shapes and result in self.shapes:
+                    if self.values[source].size == self.values[result].size and not self.is_constant(source):
+                        found[result] = source
+        return found
+
+    @cached_property
+    def origin(self) -> dict[str, str]:
+        """For each of `carried`, the tensor in which its values were computed."""
+        found: dict[str, str] = {}
+        for key, source in self.carried.items():
+            found[key] = found.get(source, source)
+        return found
+
+    def weight(self, node: Node) -> int:
+        """How much deeper a node's outputs lie than its inputs."""
+        if node.family in WEIGHTED:
+            return LAYER
+        return int(bool(node.writes) and node.writes[0] not in self.carried)
+
+    def is_coarse(self, key: str) -> bool:
+        """Whether a tensor is held in fewer bits than float32 has."""
+        if self.graph.tensors[key].quantisation:
+            return True
+        value = self.values.get(key)
+        dtype = value.dtype if isinstance(value, np.ndarray) else self.graph.tensors[key].dtype
+        return dtype is not None and dtype.itemsize == 2 and dtype.name in NARROW_FLOATS
+
+    @cached_property
+    def noisy(self) -> bool:
+        return any(map(self.is_coarse, self.graph.tensors)) or any("Quantize" in node.op for node in self.ran)
+
+    def grid(self, key: str) -> str | None:
+        """The coarse tensor that last rounded this one's values, if they have only been carried since."""
+        while not self.is_coarse(key):
+            if key not in self.carried:
+                return None
+            key = self.carried[key]
+        return key
+
+    def rounded(self, real: Array, key: str) -> Array:
+        """Real numbers, in any layout, after the rounding and clipping that the tensor `key` has had."""
+        grid = self.grid(key)
+        tensor = None if grid is None else self.graph.tensors[grid]
+        if tensor is None or (tensor.quantisation and not tensor.quantisation.per_tensor):
+            return real
+        return tensor.real(store(real, tensor, self.values[tensor.key].dtype)).astype(np.float32, copy=False)
+
+    @cached_property
+    def matchable(self) -> frozenset[str]:
+        """The tensors worth pairing. A QDQ model has each value three times, and the stored one stands for all."""
+        keys = [*self.graph.inputs, *(key for node in self.ran for key in node.writes)]
+        found = (key for key in keys if self.is_data(key) and not (self.noisy and self._is_wide_copy(key)))
+        return frozenset((*found, *filter(self.is_data, self.graph.outputs)))
+
+    def is_data(self, key: str) -> bool:
+        """Whether a tensor holds numbers other than a shape."""
+        if key not in self.shapes or not (value := self.values[key]).size or value.dtype.kind in "OSU":
+            return False
+        sizes = value.dtype.kind in "iub" and value.ndim <= 1 and value.size <= _LONGEST_SHAPE
+        return not sizes or self.is_coarse(key)
+
+    def _is_wide_copy(self, key: str) -> bool:
+        if self.is_coarse(key):
+            return False
+        readers = self.graph.consumers[key]
+        narrowed = (
+            n.family == "quantise" and n.writes[0] in self.carried and self.is_coarse(n.writes[0]) for n in readers
+        )
+        return self.grid(key) is not None or (bool(readers) and all(narrowed))
+
+    def follower(self, key: str) -> str | None:
+        """The next tensor, if the only reader is an op that the other model may have fused into this one's maker."""
+        readers = self.graph.consumers[key]
+        if len(readers) != 1 or len(readers[0].writes) != 1 or key in self.graph.outputs:
+            return None
+        result = readers[0].writes[0]
+        fusable = readers[0].family in _FOLLOWERS and result in self.shapes and self.shapes[result] == self.shapes[key]
+        return result if fusable or result in self.carried else None
+
+    def behind(self, key: str, known: Callable[[str], bool]) -> list[Node]:
+        """The nodes that make `key` from `known` tensors. Variables are read as they were in the whole run."""
+        producer = self.graph.producer
+
+        def stop(read: str) -> bool:
+            return known(read) or producer[read] in self.constant_nodes or producer[read].family == "state"
+
+        return self.graph.ancestors([key], stop)
+
+    def weights(self, node: Node) -> Array | None:
+        """The largest constant of a node that has weights."""
+        found = [self.constant(key) for key in node.reads if self.is_constant(key)] if node.family in WEIGHTED else []
+        return max(found, key=np.size, default=None)
+
+
+def store(real: Array, tensor: Tensor, dtype: np.dtype[np.generic]) -> Array:
+    """Real numbers as `tensor` holds them, in `dtype`."""
+    if tensor.quantisation and dtype.kind != "f":
+        return tensor.quantisation.quantise(real, dtype)
+    if dtype.kind in "iu" and real.dtype.kind == "f":
+        limits = np.iinfo(dtype.name)
+        real = np.clip(np.rint(np.nan_to_num(real)), limits.min, limits.max)
+    with np.errstate(all="ignore"):
+        return np.asarray(real).astype(dtype, copy=False)
