@@ -16,9 +16,9 @@ SUFFIX = ".tflite"
 
 
 def bind(model: Model, node: Node) -> Op | None:
-    from modeldbg.formats.tflite.ops import table_for
+    from modeldbg.formats.tflite.ops import bind
 
-    return table_for(node).bind(node)
+    return bind(node)
 
 
 def choices(node: Node) -> Mapping[str, tuple[Any, ...]]:

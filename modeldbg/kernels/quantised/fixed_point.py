@@ -60,12 +60,14 @@ def multiply(x: Any, mantissa: Any, exponent: Any, rounding: Rounding = "double"
     return shift_away(high, right) if rounding == "double" else shift_up(high, right)
 
 
-def rescale(x: Any, multiplier: Any, rounding: Rounding = "double", bits: int = 31) -> Array:
-    """Integers times a real multiplier, rounded to int64."""
+def rescale(x: Any, multiplier: Any, rounding: Rounding = "double", bits: int = 31, divisor: int = 1) -> Array:
+    """Integers times multiplier / divisor, rounded to int64."""
     if rounding == "float32":
-        real = np.rint(np.asarray(x).astype(np.float32) * np.asarray(multiplier, np.float32))
+        real = np.rint(np.asarray(x).astype(np.float32) * np.asarray(multiplier / divisor, np.float32))
     elif rounding == "float64":
-        real = round_away(x * np.asarray(multiplier, np.float64))
+        real = round_away(x * np.asarray(multiplier, np.float64) / divisor)
     else:
-        return multiply(x, *split_multiplier(multiplier, bits), rounding, bits)
+        mantissa, exponent = split_multiplier(multiplier, bits)
+        shift = np.minimum(divisor.bit_length() - 1, 31 + exponent)  # so that the division loses few bits
+        return multiply(x, (mantissa << shift) // divisor, exponent - shift, rounding, bits)
     return np.clip(real, -(2.0**62), 2.0**62).astype(np.int64)

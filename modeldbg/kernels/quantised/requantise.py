@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from modeldbg.graph import Array
 from modeldbg.graph.quantisation import integer_range
 from modeldbg.kernels.quantised.fixed_point import Rounding, rescale, round_away
+from modeldbg.kernels.quantised.line import line_for
 
 
 def requantise(
@@ -21,19 +22,24 @@ def requantise(
     clamp: tuple[int, int] | None = None,
     rounding: Rounding = "double",
     multiplier_bits: int = 31,
+    divisor: int = 1,
 ) -> Array:
-    """clamp(round((accumulator + bias) * multiplier) + zero_point).
+    """clamp(round((accumulator + bias) * multiplier / divisor) + zero_point).
 
     The accumulator holds whole numbers, in any type. `bias` and `multiplier` are scalars, or run along `axis`.
     A 64-bit accumulator leaves room for only 15 `multiplier_bits`.
     """
     low, high = clamp or integer_range(dtype)
+    if multiplier_bits == 31 and divisor == 1 and axis in (-1, accumulator.ndim - 1):
+        line = line_for(accumulator, bias, multiplier, zero_point, np.dtype(dtype), low, high, rounding)
+        if line:
+            return line.apply(accumulator)
     total = accumulator.astype(np.int64)
     if bias is not None:
         total = total + _along(bias, axis, total.ndim)
-    if multiplier_bits == 31:
+    if multiplier_bits == 31 and rounding != "float64":
         total = total.astype(np.int32)  # runtimes let a huge bias wrap round
-    levels = rescale(total, _along(multiplier, axis, total.ndim), rounding, multiplier_bits)
+    levels = rescale(total, _along(multiplier, axis, total.ndim), rounding, multiplier_bits, divisor)
     return np.asarray(np.clip(levels + _along(zero_point, axis, total.ndim), low, high)).astype(dtype)
 
 
