@@ -1,0 +1,48 @@
+"""Turning what a runtime said or printed into one error."""
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from modeldbg.errors import RuntimeFailure
+from modeldbg.graph import Model
+
+if TYPE_CHECKING:
+    from modeldbg.runtimes.runtime import Runtime
+
+_LONGEST = 900
+
+
+class MissingRuntime(RuntimeFailure):
+    """The runtime is not installed."""
+
+
+class RunFailure(RuntimeFailure):
+    """The runtime refused a model, crashed or hung. `reason` is its own account, without the model's name."""
+
+    def __init__(self, message: str, reason: str = "", crashed: bool = False) -> None:
+        super().__init__(message)
+        self.reason, self.crashed = reason, crashed
+
+
+def failure(runtime: "Runtime", answer: Mapping[str, Any], model: Model | None, advice: str) -> RuntimeFailure:
+    reason = _tidied(answer["error"], runtime)
+    printed = [line for line in (_tidied(line, runtime) for line in answer.get("log", ())) if line[-60:] not in reason]
+    if answer.get("missing") or any("No module named 'numpy'" in line for line in printed):
+        where = f" for {runtime.python}" if runtime.python else ""
+        install = f" Install it with: {runtime.adapter.INSTALL}" if runtime.adapter.INSTALL else ""
+        why = reason if answer.get("missing") else "it has no NumPy"
+        return MissingRuntime(f"{runtime.title} is not installed{where} ({why}).{install}")
+    if printed:
+        reason = _tidied(f"{reason}. It printed: {' '.join(printed)}", runtime)
+    doing = f"could not run {model.name}" if model else "failed"
+    message = f"{runtime.describe(answer.get('version', ''))} {doing}: {reason}. {advice}".strip()
+    return RunFailure(message, reason, bool(answer.get("crashed")))
+
+
+def _tidied(text: str, runtime: "Runtime") -> str:
+    """On one line, with each sentence once, and no word of our temporary folder."""
+    text = re.sub(re.escape(str(runtime.worker.folder)) + r"[/\\]\w+[/\\]", "", text)
+    sentences = (sentence.strip() for sentence in re.split(r"\n|(?<=\.) |(?<=[a-z\d]\.)(?=[A-Z][a-z]+ )", text))
+    joined = " ".join(dict.fromkeys(filter(None, sentences))).rstrip(". ")
+    return joined if len(joined) <= _LONGEST else f"{joined[: _LONGEST // 2]} … {joined[-_LONGEST // 2 :]}"

@@ -1,0 +1,278 @@
+"""An outside runtime, as the rest of modeldbg sees it."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from modeldbg.errors import InputError, RuntimeFailure
+from modeldbg.files import PathLike
+from modeldbg.graph import Graph, Model, Node, Value
+from modeldbg.runtimes.adapters.plugin import as_adapter
+from modeldbg.runtimes.adapters.serve import load_adapter
+from modeldbg.runtimes.adapters.transport import read_values, write_values
+from modeldbg.runtimes.failures import failure
+from modeldbg.runtimes.registry import Setup, setup_named
+from modeldbg.runtimes.script import reproducer_script
+from modeldbg.runtimes.staging import Staged, cut_model, full_disk
+from modeldbg.runtimes.worker import Answer, InProcess, Worker
+from modeldbg.text import listing, shorten
+
+Options = Mapping[str, Any]
+_SESSIONS = 4
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds to load, for the first run, and for each run after it."""
+
+    load: float
+    first: float
+    steady: Sequence[float]
+    kernels: Sequence[tuple[str, str, float]] = ()  # name, op and seconds, from the runtime's own profiler
+
+
+class Job:
+    """A request that the worker has been given."""
+
+    def __init__(self, runtime: "Runtime", path: Path, staged: Staged | None, advice: str) -> None:
+        self._runtime, self._path, self._staged, self._advice = runtime, path, staged, advice
+        self._answer: Answer | None = None
+
+    def answer(self) -> Answer:
+        if self._answer is None:
+            self._answer = self._collect()
+        if "error" in self._answer:
+            model = self._staged.model if self._staged else None
+            raise failure(self._runtime, self._answer, model, self._advice)
+        return self._answer
+
+    def result(self) -> dict[str, Value]:
+        """The outputs and exposed tensors, read-only. One that the runtime turns out not to give is left out."""
+        return dict(self.answer()["values"])
+
+    def _collect(self) -> Answer:
+        answer = self._runtime.worker.wait(self._path)
+        if "outputs" in answer and self._staged:
+            tensors = self._staged.model.graph.tensors
+            values = read_values(self._path.with_suffix(".out"), answer.pop("outputs"), _foreign)
+            pairs = zip(self._staged.keys, values, strict=True)
+            answer["values"] = {k: value for k, value in pairs if value is not None or tensors[k].kind == "optional"}
+            self._staged = None
+        for suffix in (".json", ".in", ".out"):
+            with suppress(OSError):  # Windows keeps a mapped file until the folder goes
+                self._path.with_suffix(suffix).unlink()
+        return answer
+
+
+def _foreign(name: str, bits: Any) -> Any:
+    from modeldbg.tensors.dtypes import dtype_named
+
+    return bits.view(dtype_named(name))
+
+
+class Runtime:
+    """One worker process for a runtime, which starts importing at once. Close it, or use it in a `with`.
+
+    `runtime` is a name, or a function `(path, inputs) -> outputs`. `python` is another environment's interpreter.
+    """
+
+    def __init__(
+        self, runtime: str | Callable[..., Any], *, python: PathLike | None = None, options: Options | None = None
+    ) -> None:
+        named = isinstance(runtime, str)
+        self.name = runtime if isinstance(runtime, str) else getattr(runtime, "__name__", "function")
+        self.setup = setup_named(self.name) if named else Setup("")
+        self.adapter = self._find_adapter() if named else as_adapter(runtime)
+        self.title, self.formats = self.adapter.TITLE or self.name, self.adapter.FORMATS
+        self.options = dict(self.setup.options)
+        self.options = self._merged(options)
+        self.python = str(Path(python).expanduser()) if python else None
+        self.worker = Worker(self.python or self.setup.python, self.setup.target) if named else InProcess(self.adapter)
+        self._numbers = itertools.count()
+        self._sessions: dict[Any, tuple[int, Staged]] = {}
+        self._greeting = self._send("nothing")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Runtime({self.name!r})"
+
+    def close(self) -> None:
+        """End the worker. Results that have been fetched stay valid."""
+        self._sessions.clear()
+        self.worker.close()
+
+    @cached_property
+    def label(self) -> str:
+        """Such as "Arm NN 20.08". It raises MissingRuntime if the runtime is not installed."""
+        return self.describe(self._greeting.answer()["version"])
+
+    def describe(self, version: str) -> str:
+        own = [f"{k} {Path(str(v)).name}" for k, v in self.options.items() if self.setup.options.get(k) != v]
+        details = ", ".join(filter(None, (self.setup.variant, *own)))
+        return f"{self.title} {version}".strip() + (f" ({details})" if details else "")
+
+    def observable(self, model: Model) -> list[str]:
+        """The node outputs that can be exposed without garbage or crashes, in execution order."""
+        graph, hidden = model.graph, self.adapter.hidden(model, self.options)
+        outputs = set(graph.outputs)
+
+        def sound(node: Node, key: str) -> bool:
+            # Runtimes do not trouble to write a loop variable or side result that nothing reads.
+            spare = not graph.consumers[key] and (node.family == "control" or key != node.writes[0])
+            return graph.tensors[key].kind in ("tensor", "sequence") and key not in hidden and not spare
+
+        return [key for node in graph.order for key in node.writes if key in outputs or sound(node, key)]
+
+    def start(
+        self,
+        model: Model,
+        inputs: Any,
+        expose: Iterable[str] = (),
+        options: Options | None = None,
+        *,
+        keep: bool = True,
+    ) -> Job:
+        """Queue a run and return at once. `inputs` is a mapping by key, or `Inputs`.
+
+        The last few sessions stay loaded for the next run. With `keep` off, this one's memory is freed as it ends.
+        """
+        name = (model, tuple(expose), json.dumps(options, sort_keys=True, default=str))
+        number, staged = self._sessions.pop(name, None) or (next(self._numbers), self._stage(model, name[1], options))
+        if keep:
+            self._sessions[name] = number, staged
+            if len(self._sessions) > _SESSIONS:
+                del self._sessions[next(iter(self._sessions))]
+        return self._send("run", staged, inputs, session=number)
+
+    def run(
+        self,
+        model: Model,
+        inputs: Any,
+        expose: Iterable[str] = (),
+        options: Options | None = None,
+        *,
+        keep: bool = True,
+    ) -> dict[str, Value]:
+        return self.start(model, inputs, expose, options, keep=keep).result()
+
+    def release(self) -> None:
+        """Free the loaded sessions, once the jobs already queued have run."""
+        self._sessions.clear()
+        self._send("nothing")
+
+    def cut(
+        self,
+        model: Model,
+        graph: Graph,
+        nodes: Sequence[Node],
+        given: Mapping[str, Value],
+        outputs: Sequence[str] | None = None,
+    ) -> tuple[Model, dict[str, Value]]:
+        """`nodes` as a model of their own, and its inputs. By default it outputs all that they write."""
+        self._check_format(model)
+        keys = [key for node in nodes for key in node.writes] if outputs is None else outputs
+        cut = cut_model(self.worker.folder, model, graph, nodes, given, keys)
+        return cut, {key: given[key] for key in cut.graph.inputs if key in given}
+
+    def run_nodes(
+        self,
+        model: Model,
+        graph: Graph,
+        nodes: Sequence[Node],
+        given: Mapping[str, Value],
+        outputs: Sequence[str] | None = None,
+        options: Options | None = None,
+    ) -> dict[str, Value]:
+        """Run some nodes alone, on `given`."""
+        return self.run(*self.cut(model, graph, nodes, given, outputs), options=options, keep=False)
+
+    def optimiser_passes(self) -> list[str]:
+        """The names that the option `disabled_optimizers` takes, if the runtime has it."""
+        return [] if self.options.get("level") == "none" else list(self._passes)
+
+    @cached_property
+    def _passes(self) -> list[str]:
+        return self._send("passes").answer()["passes"]
+
+    def profile(
+        self, model: Model, inputs: Any, repeats: int = 10, *, seconds: float | None = None, kernels: bool = False
+    ) -> Timing:
+        """Time `repeats` steady runs, or as many as fit in `seconds`. `kernels` also runs its own profiler, if any."""
+        staged = self._stage(model, (), None)
+        staged.spec["timed"] = True
+        answer = self._send("time", staged, inputs, repeats=repeats, seconds=seconds).answer()
+        first, *steady = answer["runs"]
+        # Apart from the timed runs, since profiling slows them.
+        wanted = kernels and self.adapter.PROFILER
+        times = self._send("kernels", staged, inputs, repeats=len(steady)).answer()["kernels"] if wanted else ()
+        return Timing(answer["load"], first, steady, times)
+
+    def script(self, model_file_name: str, tolerance: float | Mapping[str, float]) -> str:
+        """A program that needs only this runtime: it runs the file on inputs.npz, and checks expected.npz."""
+        return reproducer_script(self.title, self.adapter.script(model_file_name, self.options), tolerance)
+
+    def _find_adapter(self) -> Any:
+        try:
+            return load_adapter(self.setup.target)
+        except Exception as error:
+            raise RuntimeFailure(f"The plug-in {self.name!r} cannot be loaded: {error}. Install it again.") from error
+
+    def _merged(self, options: Options | None) -> dict[str, Any]:
+        known = self.adapter.OPTIONS
+        for name in options or {}:
+            if known is not None and name not in known:
+                raise InputError(f"{self.title} has no option {name!r}. It takes {listing(known) or 'none'}.")
+        return {**self.options, **(options or {})}
+
+    def _check_format(self, model: Model) -> None:
+        if model.format not in self.formats:
+            raise InputError(
+                f"{self.title} does not read {model.format} files such as {model.name}, only "
+                f"{' and '.join(self.formats)}. Choose another runtime."
+            )
+
+    def _stage(self, model: Model, expose: Sequence[str], options: Options | None) -> Staged:
+        self._check_format(model)
+        extra = set(self.observable(model)) - set(model.graph.outputs) if expose else set()
+        keys = [key for key in dict.fromkeys(expose) if key in extra]
+        return Staged(self.worker.folder, model, keys, self._merged(options))
+
+    def _send(self, action: str, staged: Staged | None = None, inputs: Any = None, **fields: Any) -> Job:
+        if not self.worker.close.alive:
+            raise RuntimeFailure(f"This {self.title} has been closed. Make a new Runtime.")
+        path = self.worker.folder / f"{next(self._numbers)}.json"
+        kept = [number for number, session in self._sessions.values() if not session.stateful]
+        try:
+            if staged:
+                fields |= {
+                    "spec": staged.spec,
+                    "inputs": write_values(path.with_suffix(".in"), _ordered(staged, inputs)),
+                }
+            path.write_text(json.dumps({"do": action, "kept": kept, **fields}, default=_listed), "utf-8")
+        except OSError as error:
+            raise full_disk(error) from error
+        self.worker.send(path)
+        return Job(self, path, staged, getattr(inputs, "advice", ""))
+
+
+def _ordered(staged: Staged, inputs: Any) -> list[Value]:
+    values = inputs if isinstance(inputs, Mapping) else inputs.values
+    for key in staged.model.graph.inputs:
+        if key not in values:
+            raise InputError(f"No value was given for input {shorten(key)!r} of {staged.model.name}.")
+    return [values[key] for key in staged.model.graph.inputs]
+
+
+def _listed(option: Any) -> Any:
+    """An option that JSON has no form for: a set of names, or a path."""
+    return sorted(option) if isinstance(option, set | frozenset) else str(option)

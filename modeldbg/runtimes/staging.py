@@ -1,0 +1,123 @@
+"""The files that a runtime loads: the model itself, an exposed copy, or a cut."""
+
+import shutil
+import tempfile
+import weakref
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from modeldbg.errors import InputError
+from modeldbg.formats import format_named
+from modeldbg.graph import Array, Graph, Model, Node, Value
+
+
+class Scratch:
+    """A folder that goes when the last thing that needs it does."""
+
+    def __init__(self, parent: Path) -> None:
+        self.path = Path(tempfile.mkdtemp(dir=parent))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True).atexit = False
+
+    def write(self, name: str, pieces: Iterable[bytes | memoryview]) -> Path:
+        try:
+            with (self.path / name).open("wb") as file:
+                file.writelines(pieces)
+        except OSError as error:
+            raise full_disk(error) from error
+        return self.path / name
+
+
+def full_disk(error: OSError) -> InputError:
+    return InputError(f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. Free some space, or set TMPDIR.")
+
+
+class Staged:
+    """A model with some tensors exposed, and its description for the worker."""
+
+    def __init__(self, parent: Path, model: Model, extra: Sequence[str], options: Mapping[str, Any]) -> None:
+        self.model, self.keys = model, (*model.graph.outputs, *extra)
+        self.stateful = any(_has_state(graph) for graph in model.graphs)
+        file_format = format_named(model.format)
+        external: Mapping[str, Path] = getattr(file_format, "external_files", lambda model: {})(model)
+        path = model.path.parent if model.path.name == "graph.nnef" else model.path
+        # OpenVINO tells a format by its suffix.
+        if extra or (model.format != "nnef" and path.suffix != file_format.SUFFIX):
+            self._scratch = Scratch(parent)
+            path = self._scratch.write(f"model{file_format.SUFFIX}", file_format.expose(model, extra))
+            for location, real in external.items():
+                _link(real, self._scratch.path / location)
+        signature = model.signature
+        self.spec = {
+            "path": str(path.absolute()),
+            "format": model.format,
+            "inputs": _ports(model.graph, model.graph.inputs, signature.inputs if signature else {}),
+            "outputs": _ports(model.graph, self.keys, signature.outputs if signature else {}),
+            "options": dict(options),
+            "folder": str(model.path.absolute().parent),
+            "external": {location: str(real) for location, real in external.items()},
+            "graph": model.entry,
+            "signature": signature and signature.name,
+        }
+
+
+def _has_state(graph: Graph) -> bool:
+    changing = any(node.family in ("state", "random") for node in graph.nodes)
+    return changing or any(tensor.variable for tensor in graph.tensors.values())
+
+
+def _ports(graph: Graph, keys: Sequence[str], arguments: Mapping[str, str]) -> list[tuple[Any, ...]]:
+    named = {key: name for name, key in arguments.items()}
+    tensors = (graph.tensors[key] for key in keys)
+    return [(t.name, t.index, None if t.dtype is None else t.dtype.name, named.get(t.key)) for t in tensors]
+
+
+def _link(real: Path, place: Path) -> None:
+    place.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        place.symlink_to(real)
+    except OSError:  # Windows allows links only to some users
+        shutil.copyfile(real, place)
+
+
+def cut_model(
+    parent: Path, model: Model, graph: Graph, nodes: Sequence[Node], given: Mapping[str, Value], outputs: Sequence[str]
+) -> Model:
+    """`nodes` as a model of their own, whose file lasts as long as the result does."""
+    file_format, scratch = format_named(model.format), Scratch(parent)
+    made = {key for node in nodes for key in node.writes}
+    read = dict.fromkeys(key for node in nodes for key in node.reads if key not in made and key in given)
+    examples = {key: given[key] for key in read}
+    # Weights must stay weights, unpacked or edited: runtimes choose other kernels, or none, if they are inputs.
+    weights = {
+        key: replace(graph.tensors[key], load=_giving(value), dtype=value.dtype, shape=value.shape, details={})
+        for key, value in examples.items()
+        if hasattr(value, "dtype") and _is_weight(graph, key, value)
+    }
+    frozen = replace(graph, tensors=ChainMap(weights, graph.tensors)) if weights else graph  # type: ignore[arg-type]
+    content = file_format.cut(model, frozen, nodes, outputs, examples)
+    cut = file_format.read(scratch.write(f"cut{file_format.SUFFIX}", [content]))
+    weakref.finalize(cut, lambda scratch: None, scratch).atexit = False
+    return cut
+
+
+def _giving(value: Array) -> Any:
+    return lambda: value.view()
+
+
+def _is_weight(graph: Graph, key: str, value: Array) -> bool:
+    """Whether a value replaces a stored tensor, or is one that a few nodes have unpacked."""
+    tensor = graph.tensors[key]
+    if tensor.constant or tensor.variable:
+        return not tensor.variable and value is not tensor.data
+    for _ in range(4):
+        node = graph.producer.get(key)
+        # An ONNX runtime takes DequantizeLinear's output as it would any input.
+        if node is None or node.op not in ("DEQUANTIZE", "DENSIFY", "Constant"):
+            break
+        if all(graph.tensors[read].constant for read in node.reads):
+            return True
+        key = node.reads[0]
+    return False
