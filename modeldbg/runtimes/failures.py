@@ -35,6 +35,8 @@ def failure(runtime: "Runtime", answer: Mapping[str, Any], model: Model | None, 
         return MissingRuntime(f"{runtime.title} is not installed{where} ({why}).{install}")
     if printed:
         reason = _tidied(f"{reason}. It printed: {' '.join(printed)}", runtime)
+    if not answer.get("loaded", True):
+        advice = ""
     doing = f"could not run {model.name}" if model else "failed"
     message = f"{runtime.describe(answer.get('version', ''))} {doing}: {reason}. {advice}".strip()
     return RunFailure(message, reason, bool(answer.get("crashed")))

@@ -41,7 +41,7 @@ class Staged:
         self.model, self.keys = model, (*model.graph.outputs, *extra)
         self.stateful = any(_has_state(graph) for graph in model.graphs)
         file_format = format_named(model.format)
-        external: Mapping[str, Path] = getattr(file_format, "external_files", lambda model: {})(model)
+        external = _external_files(model)
         path = model.path.parent if model.path.name == "graph.nnef" else model.path
         # OpenVINO tells a format by its suffix.
         if extra or (model.format != "nnef" and path.suffix != file_format.SUFFIX):
@@ -61,6 +61,16 @@ class Staged:
             "graph": model.entry,
             "signature": signature and signature.name,
         }
+
+
+def _external_files(model: Model) -> dict[str, Path]:
+    """Where each weights file really is. No runtime is left to open one that our reader would refuse."""
+    usable = model.metadata.get("external_files", ())
+    for graph in model.graphs:
+        for tensor in graph.tensors.values():
+            if "external" in tensor.details and tensor.details["external"] not in usable:
+                _ = tensor.data  # raises the error that says why
+    return {location: (model.path.parent / location).resolve() for location in usable}
 
 
 def _has_state(graph: Graph) -> bool:

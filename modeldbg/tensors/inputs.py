@@ -64,13 +64,17 @@ def prepare_inputs(
     guessed = " ".join(f"--dim {shorten(name)}={size}" for name, size in sizes.guessed.items())
     if guessed:
         lines.append(f"Dynamic sizes were chosen as {guessed}")
-    advice = [f"The dynamic sizes were guessed as {guessed}; give the ones that the model is made for."] * bool(guessed)
-    if random:
-        advice.append(
-            f"Input {listing([repr(shorten(key)) for key in random], 3)} was made up; give --input NAME=FILE."
-        )
     ordered = {key: values[key] for key in model.graph.inputs}
-    return Inputs(ordered, (*lines, *given.remarks), tuple(given.sources), random, " ".join(advice))
+    return Inputs(ordered, (*lines, *given.remarks), tuple(given.sources), random, _advice(model, guessed, random))
+
+
+def _advice(model: Model, guessed: str, random: tuple[str, ...]) -> str:
+    """The guesses that can stop a model from running: sizes, and integers, which may be indices or counts."""
+    tensors = (model.graph.tensors[key] for key in random)
+    integers = [shorten(t.key) for t in tensors if t.dtype and t.dtype.kind in "iu" and not t.quantisation]
+    sizes = guessed and f"The sizes {guessed} are a guess: give those that the model is made for."
+    values = integers and f"Values were made up: give {listing([f'--input {key}=FILE' for key in integers], 3)}."
+    return " ".join(sentence for sentence in (sizes, values) if sentence)
 
 
 def expectations(model: Model) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from modeldbg.graph import Array, Graph, Model, Node
+from modeldbg.graph.structure import plain_name, stored
 
 # Ops that look rows up: (slot of the indices, slot of the table).
 _LOOKUPS = {
@@ -18,11 +19,6 @@ _LOOKUPS = {
     "rotaryembedding": [(1, 2), (3, 1)],
 }
 _DEPTH = 12  # how many nodes an input is followed through
-
-
-def op_name(node: Node) -> str:
-    """The op's name with no case or underscores, so that GATHER_ND and GatherND are one."""
-    return node.op.lower().replace("_", "")
 
 
 def words(model: Model, key: str) -> set[str]:
@@ -52,7 +48,7 @@ def _onward(model: Model, graph: Graph, node: Node, key: str) -> Iterator[tuple[
         # Loops and branches hand their last inputs to the subgraph's last.
         passed = [new for old, new in zip(node.inputs[::-1], inner.inputs[::-1], strict=False) if old == key]
         yield from ((inner, name) for name in (*passed, *([key] if key in inner.captures else [])))
-    op = op_name(node)
+    op = plain_name(node)
     looked_up = any(node.inputs[slot : slot + 1] == (key,) for slot, _ in _LOOKUPS.get(op, ()))
     if node.family in ("movement", "quantise", "elementwise") and op not in ("shape", "size") and not looked_up:
         yield from ((graph, name) for name in node.writes)
@@ -62,7 +58,7 @@ def table_rows(model: Model, key: str) -> int | None:
     """The number of rows in the smallest table that an input indexes."""
     found: list[Any] = []
     for graph, node, slot in uses(model, key):
-        for indices, table in _LOOKUPS.get(op_name(node), ()):
+        for indices, table in _LOOKUPS.get(plain_name(node), ()):
             name = node.inputs[table] if slot == indices and table < len(node.inputs) else None
             shape, axis = _shape(graph, name), node.attributes.get("axis", 0)
             if len(shape) > max(axis, -axis - 1):
@@ -73,22 +69,11 @@ def table_rows(model: Model, key: str) -> int | None:
 def compared_with(model: Model, key: str) -> Array | None:
     """The one number that an input is tested for being equal to, as a sample rate is."""
     for graph, node, slot in uses(model, key):
-        if op_name(node) in ("equal", "eq") and len(node.inputs) == 2:
-            value = constant(graph, node.inputs[1 - slot])
+        if plain_name(node) in ("equal", "eq") and len(node.inputs) == 2:
+            value = stored(graph, node.inputs[1 - slot])
             if value is not None and value.size == 1:
                 return value.reshape(())
     return None
-
-
-def constant(graph: Graph, key: str | None) -> Array | None:
-    """A tensor's value, if the file states it outright."""
-    if key is None:
-        return None
-    if graph.tensors[key].constant:
-        return graph.tensors[key].data
-    node = graph.producer.get(key)
-    value = node.attributes.get("value") if node and node.family == "constant" else None
-    return value if hasattr(value, "shape") else None
 
 
 def _shape(graph: Graph, key: str | None) -> tuple[Any, ...]:
@@ -100,7 +85,7 @@ def _shape(graph: Graph, key: str | None) -> tuple[Any, ...]:
         if shape:
             return shape
         if node is None or node.family != "quantise" or not node.inputs:
-            return getattr(constant(graph, key), "shape", ())
+            return getattr(stored(graph, key), "shape", ())
         key = node.inputs[0]
     return ()
 
@@ -115,7 +100,7 @@ def total_strides(model: Model, key: str, channels_last: bool) -> tuple[tuple[in
         if not before:
             continue
         # Where paths join, one has been scaled back up to the other's size.
-        now, op = (min(b[0] for b in before), min(b[1] for b in before)), op_name(node)
+        now, op = (min(b[0] for b in before), min(b[1] for b in before)), plain_name(node)
         if op == "squeeze":
             for axis in (axis % 4 - first for axis in _squeezed_axes(graph, node)):
                 if axis in (0, 1) and now[axis] > 1:
@@ -138,6 +123,6 @@ def _strides(node: Node) -> tuple[int, int]:
 
 
 def _squeezed_axes(graph: Graph, node: Node) -> list[int]:
-    given = constant(graph, node.inputs[1]) if len(node.inputs) > 1 else None
+    given = stored(graph, node.inputs[1]) if len(node.inputs) > 1 else None
     axes = node.attributes.get("axes") or node.attributes.get("squeeze_dims") or ()
     return [int(axis) for axis in (axes if given is None else given.flat)]

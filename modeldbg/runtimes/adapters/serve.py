@@ -23,6 +23,7 @@ class Server:
     def __init__(self, find_adapter: Callable[[], type[Adapter]]) -> None:
         self._find_adapter = find_adapter
         self._sessions: dict[int, Adapter] = {}
+        self._loaded = False  # whether the request got as far as its inputs
 
     def answer(self, path: Path) -> dict[str, Any]:
         request = json.loads(path.read_text("utf-8"))
@@ -33,11 +34,12 @@ class Server:
             return {"error": str(error), "missing": True}
         for stale in set(self._sessions) - set(request["kept"]):
             del self._sessions[stale]
+        self._loaded = False
         try:
             return {"version": version, **getattr(self, request["do"])(adapter, request, path)}
         except Exception as error:
             self._sessions.pop(request.get("session"), None)
-            return {"error": str(error) or type(error).__name__, "version": version}
+            return {"error": str(error) or type(error).__name__, "version": version, "loaded": self._loaded}
 
     def nothing(self, adapter: type[Adapter], request: Mapping[str, Any], path: Path) -> dict[str, Any]:
         return {}
@@ -51,6 +53,7 @@ class Server:
         if request["session"] in request["kept"]:
             self._sessions[request["session"]] = session
         inputs = read_values(path.with_suffix(".in"), request["inputs"])
+        self._loaded = True
         session.prepare(inputs)
         outputs = session.run(inputs)
         if len(outputs) != len(spec.outputs):
@@ -61,6 +64,7 @@ class Server:
         inputs = read_values(path.with_suffix(".in"), request["inputs"])
         start = time.perf_counter()
         session = adapter(_spec(request))
+        self._loaded = True
         session.prepare(inputs)
         load = time.perf_counter() - start
         return {"load": load, "runs": time_runs(lambda: session.run(inputs), request["repeats"], request["seconds"])}
