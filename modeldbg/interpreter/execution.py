@@ -156,15 +156,27 @@ class Execution:
         try:
             if op is None:
                 raise Unsupported(step.missing)
-            return op(site, *inputs)
+            result = op(site, *inputs)
         except Unsupported as error:
-            if node.op in REGISTERED:
-                return REGISTERED[node.op](site, *inputs)
-            from modeldbg.runtimes import borrow
+            return self._fall_back(site, node, inputs, error)
+        return self._guard(result, site, node, inputs) if isinstance(result, GeneratorType) else result
 
-            outputs = borrow(self.plan.model, graph, edited, inputs, str(error))
-            self.plan.borrowed.add(node)
-            return outputs
+    def _guard(self, control: Control, site: Site, node: Node, inputs: list[Value]) -> Control:
+        """A control-flow op's code runs only as it is resumed, so that is when it may refuse."""
+        try:
+            return (yield from control)
+        except Unsupported as error:
+            return self._fall_back(site, node, inputs, error)
+
+    def _fall_back(self, site: Site, node: Node, inputs: list[Value], error: Unsupported) -> Any:
+        """Run a node that we cannot with the user's function, or else on the format's runtime."""
+        if node.op in REGISTERED:
+            return REGISTERED[node.op](site, *inputs)
+        from modeldbg.runtimes import borrow
+
+        outputs = borrow(site.model, site.graph, site.node, inputs, str(error))
+        self.plan.borrowed.add(node)
+        return outputs
 
     def _continue(self, frame: Frame, outputs: list[Value] | None, call: int) -> Node | None:
         """Hand a subgraph's outputs to the control-flow op that asked for them."""

@@ -4,10 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from modeldbg.errors import Unsupported
 from modeldbg.formats import format_named
 from modeldbg.formats.binding import Hook, Op
 from modeldbg.graph import Graph, Model, Node, Tensor, Value
+from modeldbg.kernels.cache import freeze
 from modeldbg.limits import limit
 
 Transform: TypeAlias = Callable[[list[Value]], Sequence[Value]]
@@ -77,8 +80,10 @@ class Plan:
 
     def fold(self, node: Node, outputs: tuple[Value, ...]) -> None:
         """Keep a constant node's outputs for later runs, while there is room: unpacked weights can be huge."""
-        size = sum(getattr(value, "nbytes", 0) for value in outputs)
-        if size <= self._room:
+        arrays = [value for value in outputs if isinstance(value, np.ndarray)]
+        if (size := sum(array.nbytes for array in arrays)) <= self._room:
+            for array in arrays:
+                freeze(array)  # kernels keep their packed forms of frozen weights
             self.folded[node] = outputs
             self._room -= size
 
