@@ -1,0 +1,12 @@
+"""Khronos's NNEF, as a folder, a graph.nnef file or a tar archive."""
+
+from modeldbg.formats.nnef.ops import OPS, bind
+from modeldbg.formats.nnef.reader import read
+from modeldbg.formats.nnef.writer import cut, expose
+
+DEFAULT_RUNTIME = "tract"
+SUFFIX = ".nnef.tar"
+choices = OPS.choices
+other_versions = OPS.other_versions
+
+__all__ = ["DEFAULT_RUNTIME", "SUFFIX", "bind", "choices", "cut", "expose", "other_versions", "read"]
