@@ -1,4 +1,4 @@
-"""Which family each op belongs to."""
+"""What kind of op each name is: its family, and the standard's definition."""
 
 from onnx import defs
 
@@ -23,8 +23,8 @@ _STANDARD: dict[Family, str] = {
         ReduceLogSumExp CumSum CumProd LogCumSumExp""",
     "movement": """Identity Dropout Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Gather GatherElements
         GatherND Scatter ScatterElements ScatterND TensorScatter Pad Tile Expand DepthToSpace SpaceToDepth Compress
-        Where Trilu ReverseSequence CenterCropPad MaxUnpool Crop DynamicSlice SequenceAt SequenceConstruct SequenceInsert
-        SequenceErase SplitToSequence ConcatFromSequence Optional OptionalGetElement""",
+        Where Trilu ReverseSequence CenterCropPad MaxUnpool Crop DynamicSlice SequenceAt SequenceConstruct
+        SequenceInsert SequenceErase SplitToSequence ConcatFromSequence Optional OptionalGetElement""",
     "quantise": "QuantizeLinear DequantizeLinear DynamicQuantizeLinear DequantizePacked Cast CastLike BitCast",
     "recurrent": "LSTM GRU RNN",
     "selection": "ArgMax ArgMin TopK NonMaxSuppression Hardmax",
@@ -52,3 +52,10 @@ _FAMILIES = {
 def family_of(domain: str, op: str) -> Family:
     # The table comes first because the first look at the schemas takes a noticeable time.
     return _FAMILIES.get((domain, op)) or ("other" if defs.has(op, domain) else "custom")
+
+
+def schema_of(op: str, opset: int, domain: str) -> defs.OpSchema | None:
+    try:
+        return defs.get_schema(op, opset, domain)
+    except defs.SchemaError:
+        return None

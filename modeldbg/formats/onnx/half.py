@@ -31,12 +31,18 @@ def _run_widened(op: Op, site: Site, inputs: tuple[Value, ...]) -> tuple[Value, 
     dtype = inputs[0].dtype
     if dtype not in _HALVES:
         return outputs
-    # LayerNormalization's statistics stay wide.
-    rounded = 1 if site.node.op == "LayerNormalization" else len(outputs)
     return tuple(
-        to_type(site, value, dtype) if place < rounded and value is not None and value.dtype.kind == "f" else value
-        for place, value in enumerate(outputs)
+        to_type(site, value, dtype) if _is_narrow(site, place, value) else value
+        for place, value in enumerate(outputs[: len(site.outputs)])
     )
+
+
+def _is_narrow(site: Site, place: int, value: Value) -> bool:
+    """Whether an output has the type of the first input. Statistics and states may stay wide."""
+    tensor = site.outputs[place]
+    if tensor is None or value.dtype.kind != "f":
+        return False
+    return tensor.dtype in _HALVES if tensor.dtype is not None else not place or site.node.op != "LayerNormalization"
 
 
 def widen(x: Array) -> Array:

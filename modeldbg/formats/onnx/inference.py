@@ -32,7 +32,7 @@ class Inferred:
 
 def infer(model: Model) -> Inferred:
     stored = ModelProto.FromString(map_file(model.path))
-    for graph, part in _graphs(model, stored.graph):
+    for graph, part in stored_graphs(model, stored.graph):
         _strip(graph, part)
     light, result = stored.SerializeToString(), Inferred()
     try:
@@ -47,13 +47,13 @@ def infer(model: Model) -> Inferred:
             stored = shape_inference.infer_shapes(light)
         except _ERRORS:
             return result
-    for graph, part in _graphs(model, stored.graph):
+    for graph, part in stored_graphs(model, stored.graph):
         infos = (*part.value_info, *part.output)
         result.tensors[graph.index] = {info.name: _record(info.type.SerializeToString()) for info in infos}
     return result
 
 
-def _graphs(model: Model, root: GraphProto) -> Iterator[tuple[Graph, GraphProto]]:
+def stored_graphs(model: Model, root: GraphProto) -> Iterator[tuple[Graph, GraphProto]]:
     """Each graph's record beside its stored form. Functions are left to ONNX."""
     stack = [(model.graphs[0], root)]
     while stack:

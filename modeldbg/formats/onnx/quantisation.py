@@ -10,7 +10,7 @@ from modeldbg.errors import InputError
 from modeldbg.formats.onnx.values import dtype_of
 from modeldbg.graph import Array, Node, Quantisation, Tensor
 
-# For each op: where its quantised inputs are, each followed by its scale and zero point, and where its output's scale is.
+# The places of an op's quantised inputs, each followed by its scale and zero point, and of its output's scale.
 _LAYOUTS: dict[str, tuple[Sequence[int], int | None]] = {
     "QuantizeLinear": ((), 1),
     "DequantizeLinear": ((0,), None),

@@ -48,12 +48,7 @@ def read(path: Path) -> Model:
         "properties": {str(entry.key): str(entry.value) for entry in stored.metadata_props},
     }
     graphs = tuple(reader.graphs[index] for index in range(len(reader.graphs)))
-    return Model("onnx", path, graphs, metadata=metadata, source=reader.external)
-
-
-def external_files(model: Model) -> dict[str, Path]:
-    """Each data file as the model names it, and where it really is. Raises if one is missing or outside its folder."""
-    return {location: model.source.find(location) for location in sorted(model.source.locations)}
+    return Model("onnx", path, graphs, metadata=metadata)
 
 
 def _opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:

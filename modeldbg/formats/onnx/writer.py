@@ -13,7 +13,6 @@ from onnx import (
     TensorProto,
     TypeProto,
     ValueInfoProto,
-    defs,
     helper,
     numpy_helper,
     shape_inference,
@@ -21,6 +20,7 @@ from onnx import (
 
 from modeldbg.errors import InputError
 from modeldbg.formats.onnx.external import map_file
+from modeldbg.formats.onnx.families import schema_of
 from modeldbg.formats.onnx.reader import FUNCTION
 from modeldbg.graph import Dim, Graph, Model, Node, Tensor, Value
 
@@ -70,12 +70,11 @@ class Writer:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.opsets: dict[str, int] = {}
+        self.written: list[Node] = []
         self.functions: dict[int, FunctionProto] = {}
 
     def node(self, node: Node) -> NodeProto:
-        # A file has one opset for each domain. A function's may be older, as long as its ops mean the same.
-        self.opsets[node.domain] = max(self.opsets.get(node.domain, 0), node.version)
+        self.written.append(node)
         stored = NodeProto(op_type=node.op, name=node.name or None, domain=node.domain or None)
         stored.output.extend(key or "" for key in node.outputs)
         if FUNCTION in node.subgraphs:
@@ -90,7 +89,16 @@ class Writer:
 
     def finish(self, stored: ModelProto) -> None:
         """Add the opsets and functions of every node written so far."""
-        opsets = {"": self.model.metadata["opsets"].get("", 1), **self.opsets}
+        by_age = sorted(self.written, key=lambda node: node.version)
+        opsets = {"": self.model.metadata["opsets"].get("", 1)} | {node.domain: node.version for node in by_age}
+        for node in by_age:
+            # A function or an edited node may have an older opset, which is fine if its op has not changed since.
+            schema = schema_of(node.op, opsets[node.domain], node.domain)
+            if schema and schema.since_version > node.version:
+                raise InputError(
+                    f"{node} needs opset {node.version} and another node needs {opsets[node.domain]}, "
+                    "but a file has one opset. Write them separately."
+                )
         stored.functions.extend(self.functions.values())
         for holder in (stored, *stored.functions):
             holder.opset_import.extend(helper.make_opsetid(*opset) for opset in opsets.items())  # type: ignore[attr-defined]
@@ -118,17 +126,9 @@ class Writer:
         return self.functions[graph.index]
 
 
-def schema_of(node: Node) -> defs.OpSchema | None:
-    """The standard's definition of a node's op at its opset."""
-    try:
-        return defs.get_schema(node.op, node.version, node.domain)
-    except defs.SchemaError:
-        return None
-
-
 def _attribute(node: Node, name: str, value: Any) -> AttributeProto:
     """The schema decides the type, since an edit may give 1 for 1.0, and an empty list has none."""
-    schema = schema_of(node)
+    schema = schema_of(node.op, node.version, node.domain)
     kind: Any = int(schema.attributes[name].type) if schema and name in schema.attributes else None
     if isinstance(value, list | tuple):
         items = [_stored_value(item, kind == AttributeProto.FLOATS) for item in value]

@@ -1,4 +1,4 @@
-"""The com.microsoft ops that ONNX Runtime's quantiser writes. Most are a float op between a dequantise and a quantise."""
+"""The com.microsoft ops that ONNX Runtime's quantiser writes. Most are a float op on dequantised values."""
 
 from typing import Any
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from modeldbg.errors import InputError
 from modeldbg.formats.binding import OpTable, Site
-from modeldbg.formats.onnx import reference
 from modeldbg.formats.onnx.ops.shape import Ints
-from modeldbg.graph import Array, Value
+from modeldbg.graph import Array
 from modeldbg.kernels import detection
 from modeldbg.kernels import resize as kernels
+from modeldbg.kernels.integers import to_integers
 
 op = OpTable()
 
@@ -39,7 +39,7 @@ def resize(
     keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
     mode: Literal["nearest", "linear", "cubic"] = "nearest",
     nearest_mode: Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"] = "round_prefer_floor",
-) -> Value:
+) -> Array:
     resized = [range(x.ndim)[axis] for axis in axes or range(x.ndim)]
     if sizes is not None and sizes.size:
         targets = _sized(x, resized, sizes.tolist(), keep_aspect_ratio_policy)
@@ -47,8 +47,6 @@ def resize(
         targets = _scaled(x, resized, scales.tolist())
     else:
         raise InputError("it has neither scales nor sizes")
-    if str(coordinate_transformation_mode) == "tf_crop_and_resize":
-        return reference.evaluate(site, *(x, roi, scales, sizes)[: len(site.inputs)])
     return _resize(
         site,
         x,
@@ -106,9 +104,8 @@ def _resize(site: Site, x: Array, targets: Targets, **params: Any) -> Array:
         return x
     sizes, scales = zip(*changed.values(), strict=True)
     given = None if None in scales else scales
-    return site.call(
-        kernels.resize, x, axes=tuple(changed), sizes=sizes, scales=given, coordinate_type="exact", **params
-    )
+    y = site.call(kernels.resize, x, axes=tuple(changed), sizes=sizes, scales=given, coordinate_type="exact", **params)
+    return y if y.dtype == x.dtype else site.call(to_integers, y, dtype=x.dtype, rounding="even")
 
 
 @op("RoiAlign")
