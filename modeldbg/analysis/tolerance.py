@@ -50,7 +50,10 @@ class Allowance:
 
 def printing(digits: int, decimals: int | None) -> Allowance:
     """How far a number can be from its printed form: half a unit of the last digit."""
-    return Allowance(0.0 if decimals is None else 0.5 * 10.0**-decimals, 5 * 10.0**-digits)
+    if decimals is not None:
+        return Allowance(absolute=0.5 * 10.0**-decimals)
+    # Nobody prints to one or two digits: numbers as short as 0.5 had nothing more to print.
+    return Allowance(relative=5 * 10.0 ** -(digits if digits > 2 else 6))
 
 
 def stored_error(metrics: Metrics) -> float:

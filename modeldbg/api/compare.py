@@ -94,9 +94,7 @@ def _against_model(
     from modeldbg.analysis.pairs import compare_models
 
     second = plan_of(as_model(other))
-    return compare_models(
-        plan, second, given, runtime=runtime, reference_runtime=reference, pins=pins, progress=inquiry.progress
-    )
+    return compare_models(plan, second, given, runtime=runtime, reference_runtime=reference, pins=pins, inquiry=inquiry)
 
 
 def _against_recording(

@@ -16,7 +16,7 @@ ModelLike: TypeAlias = graph.Model | PathLike
 
 
 class Model(graph.Model, Shown):
-    """A model as its file stores it. `graph.nodes` and `graph.tensors` describe it; in a notebook it shows its graph."""
+    """A model as its file stores it. `graph.nodes` and `graph.tensors` describe it; a notebook shows its graph."""
 
     @cached_property
     def plan(self) -> "Plan":

@@ -43,7 +43,7 @@ def run(
         given = prepare_inputs(loaded, inputs, dims=dims, seed=seed, image=image)
         with advising(given):
             if outside:
-                made = outside.run(loaded, given.values, outside.observable(loaded))
+                made = outside.run(loaded, given.values, outside.observable(loaded), keep=outside is runtime)
                 return Trace(loaded, {**given.values, **made}, outside.label, (), given.preparation)
             plan = plan_of(loaded)
             values = Execution(plan, given.values, state=state, values=Store()).run()

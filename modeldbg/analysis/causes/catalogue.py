@@ -8,9 +8,9 @@ from modeldbg.analysis.causes.theory import Case, Hypothesis, Source
 _USERS: dict[str, Source] = {}
 # Where several match, the first names the finding: so what holds in every format comes before a format's own words.
 _BUILT_IN: tuple[Source, ...] = (
-    conventions.listed,
     windows.convolution,
     windows.padding,
+    conventions.listed,
     conventions.fused_parts,
     conventions.axes,
     conventions.indices,

@@ -30,7 +30,7 @@ _WORDING = {
     "sign": "gives the remainder the sign of the {new}",
 }
 _ADVICE = {
-    "resize": "Export the resize with the convention that the runtime implements, or use a runtime that honours this one.",
+    "resize": "Export the resize with a convention that the runtime implements, or use one that honours this.",
     "average_pool": "Pad explicitly before the pool, so that every window is whole.",
 }
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from modeldbg.analysis.causes import pattern
 from modeldbg.analysis.causes.attributes import spoken
-from modeldbg.analysis.causes.proof import Outcome
+from modeldbg.analysis.causes.proof import IN_BAND, Outcome
 from modeldbg.analysis.causes.search import Inquiry, Search
 from modeldbg.analysis.causes.theory import Theory
 from modeldbg.analysis.layout import channel_axes
@@ -28,8 +28,8 @@ def explain(region: Region, inquiry: Inquiry | None = None) -> Finding:
     inquiry = inquiry or Inquiry()
     search = Search(region, inquiry)
     search.run()
-    matches = sorted((o for o in search.outcomes if o.matched), key=lambda o: 0 if o.exact else o.remaining)
-    best = [outcome for outcome in matches if outcome.exact == matches[0].exact]
+    matches = sorted((o for o in search.outcomes if o.matched), key=lambda o: (o.fit, o.fit == IN_BAND and o.remaining))
+    best = [outcome for outcome in matches if outcome.fit == matches[0].fit]
     if len({frozenset(outcome.theory.nodes) for outcome in best}) > _MOST_PLACES:
         matches = best = []
     others = sorted((o for o in search.outcomes if o not in matches), key=lambda outcome: outcome.remaining)
@@ -56,7 +56,7 @@ def _ops(nodes: Iterable[Node]) -> str:
 def _proven(matches: Sequence[Outcome], inquiry: Inquiry) -> Finding:
     theory = matches[0].theory
     inquiry.proven[theory.description] += 1
-    proof = f"reproduces {inquiry.suspect}'s tensor{'' if matches[0].exact else ', to within rounding noise'}."
+    proof = f"reproduces {inquiry.suspect}'s tensor{', to within rounding noise' * (matches[0].fit == IN_BAND)}."
     if not theory.variants:
         summary = f"{theory.description}. Running the model that way {proof}"
         return Finding((), theory.cause, True, summary, theory.advice, replays=matches[0].replays)

@@ -12,6 +12,7 @@ from modeldbg.analysis.region import Region
 from modeldbg.analysis.tolerance import stored_error
 from modeldbg.graph import Array, Value
 
+EXACT, TO_A_STEP, IN_BAND = range(3)
 _TIPPED_SHARE = 0.05
 
 
@@ -19,7 +20,7 @@ _TIPPED_SHARE = 0.05
 class Outcome:
     theory: Theory
     matched: bool
-    exact: bool  # within one node's rounding, and not merely within the region's noise band
+    fit: int  # EXACT, to a quantisation step, or only within the region's noise band
     error: float  # the largest difference that is left
     remaining: float  # the share of the error's root mean square that is left
     replays: Mapping[str, Array] = field(repr=False)  # kept only for a match
@@ -35,10 +36,10 @@ def weigh(
         and all(_far_better(before[key], after[key], key in loose) for key in differing)
         and (not needed_bits or sum(_bits(before[key], after[key]) for key in differing) >= needed_bits)
     )
-    exact = not loose and all(after[key].metrics.steps in (None, 0) for key in differing)
+    fit = IN_BAND if loose else TO_A_STEP if any(after[key].metrics.steps for key in differing) else EXACT
     error = max(_error(after[key], after[key].metrics.max_abs) for key in differing)
     remaining = max(_remaining(before[key], after[key]) for key in differing)
-    return Outcome(theory, matched, exact, error, remaining, {key: after[key].ours for key in differing if matched})
+    return Outcome(theory, matched, fit, error, remaining, {key: after[key].ours for key in differing if matched})
 
 
 def _error(gap: Gap, size: float) -> float:

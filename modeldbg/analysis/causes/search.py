@@ -14,7 +14,7 @@ import numpy as np
 from modeldbg.analysis.causes import harness
 from modeldbg.analysis.causes.cases import record_cases
 from modeldbg.analysis.causes.catalogue import hypotheses
-from modeldbg.analysis.causes.proof import Outcome, weigh
+from modeldbg.analysis.causes.proof import IN_BAND, Outcome, weigh
 from modeldbg.analysis.causes.theory import Case, Hypothesis, Theory
 from modeldbg.analysis.judging import gaps
 from modeldbg.analysis.metrics import as_array
@@ -74,7 +74,10 @@ class Search:
                 self.complete = False
                 return
         for theory, besides in self._second_thoughts():
-            if any(outcome.matched and outcome.exact for outcome in self.outcomes) or time.monotonic() > deadline:
+            if (
+                any(outcome.matched and outcome.fit < IN_BAND for outcome in self.outcomes)
+                or time.monotonic() > deadline
+            ):
                 return
             self._try(theory, besides, listed=False)
 

@@ -13,7 +13,7 @@ from modeldbg.runtimes import Runtime
 def defer_to(case: Investigation, runtime: Runtime) -> None:
     """Running every node alone on the runtime would be slow, so our interpreter stands in wherever the two agree."""
     model = case.plan.model
-    theirs = runtime.run(model, case.inputs, runtime.observable(model))
+    theirs = runtime.run(model, case.inputs, runtime.observable(model), keep=False)
     regions = (case.region(nodes, theirs) for nodes in case.groups(theirs))
     disputed: set[Node] = {node for region in regions if region.judgement.status != "agree" for node in region.nodes}
 

@@ -20,7 +20,10 @@ from modeldbg.text import count, listing, node_list, shorten
 Witness = Callable[[Region], str | None]
 
 
-def settle(case: Investigation, witness: Witness | None = None) -> None:
+def settle(
+    case: Investigation, witness: Witness | None = None, further: Callable[[Region, Finding], Finding] | None = None
+) -> None:
+    """`further` looks for a cause beyond replay, by experiments on a live suspect."""
     doubts, case.doubts = case.doubts, []
     unexplained = []
     for region in doubts:
@@ -28,6 +31,8 @@ def settle(case: Investigation, witness: Witness | None = None) -> None:
             case.mark(_makers(region), "agree", CARRIES_WIDE)
             continue
         finding = explain(region, case.inquiry)
+        if further and not finding.proven and region.judgement.status == "fault":
+            finding = further(region, finding)
         if finding.proven:
             case.blame(finding)
         elif region.judgement.status != "agree":

@@ -53,10 +53,10 @@ class Investigation:
                 run.root.pending, run.root.position = None, run.root.position + 1
         return store
 
-    def groups(self, keys: Iterable[str], unknown: Iterable[str] = ()) -> list[list[Node]]:
-        """The groups of nodes that can be checked once `keys` are observed. `unknown` are inputs that were not."""
+    def groups(self, keys: Iterable[str]) -> list[list[Node]]:
+        """The groups of nodes that can be checked once `keys` are observed."""
         seen = dict.fromkeys(keys)
-        return partition(self.plan, seen, unknowable(self.plan, seen, {*self.random, *self.errors}, unknown))
+        return partition(self.plan, seen, unknowable(self.plan, seen, {*self.random, *self.errors}))
 
     def region(self, nodes: Sequence[Node], observed: Mapping[str, Value] | None = None) -> Region:
         observed = self.observed if observed is None else observed
@@ -108,7 +108,10 @@ class Investigation:
             names = listing([repr(shorten(key)) for key in unchecked])
             self.notes.insert(0, Note("unchecked_output", f"These outputs could not be checked: {names}."))
         suspect: Mapping[str, Value] = ChainMap(self.observed, self.inputs)  # type: ignore[arg-type]
-        notes = [*self.notes, *remarks.on_checks(self.plan, self.checks)]
+        notes = [
+            *sorted(self.notes, key=lambda note: note.kind != "inconclusive"),
+            *remarks.on_checks(self.plan, self.checks),
+        ]
         notes += remarks.on_overflow(self.plan.model, self.reference, suspect)
         if not self.random:
             notes += remarks.on_answers(self.plan.model, self.reference, self.observed)
@@ -141,7 +144,7 @@ class Investigation:
 
 
 class _Replayed(Mapping[str, Value]):
-    """Each tensor as our interpreter makes it from the suspect's own inputs. Recomputing one is cheaper than keeping all."""
+    """Each tensor as we make it from the suspect's own inputs. Recomputing one is cheaper than keeping all."""
 
     def __init__(self, investigation: Investigation, groups: Mapping[str, Sequence[Node]]) -> None:
         self._investigation, self._groups = investigation, groups

@@ -1,8 +1,11 @@
 """Comparing with a runtime that we can run: watched, with its tensors exposed, and untouched, as an app gets it."""
 
+import time
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
+from typing import Any
 
 from modeldbg.analysis.causes import Inquiry
 from modeldbg.analysis.judging import gaps
@@ -10,9 +13,10 @@ from modeldbg.analysis.locate import doubts
 from modeldbg.analysis.locate.authority import defer_to
 from modeldbg.analysis.locate.hidden import check_untouched
 from modeldbg.analysis.locate.investigation import Investigation
+from modeldbg.analysis.locate.passes import blame_passes
 from modeldbg.analysis.metrics import as_array
 from modeldbg.analysis.region import Region
-from modeldbg.analysis.results import Comparison, Note
+from modeldbg.analysis.results import Comparison, Finding, Note
 from modeldbg.errors import ModeldbgError, RuntimeFailure
 from modeldbg.graph import Node, Value
 from modeldbg.interpreter import Plan
@@ -27,8 +31,12 @@ def compare_live(
     runtime: Runtime,
     inquiry: Inquiry | None = None,
     reference: Runtime | None = None,
+    keep: bool = False,
 ) -> Comparison:
-    """Check every node of `plan`'s model on `runtime`. `reference` says what is right in our interpreter's place."""
+    """Check every node of `plan`'s model on `runtime`. `reference` says what is right in our interpreter's place.
+
+    `keep` leaves the runtime's sessions loaded, for a next input.
+    """
     case = Investigation(plan, inputs, inquiry or Inquiry())
     case.inquiry.suspect = runtime.label
     if reference:
@@ -42,17 +50,17 @@ def compare_live(
     ]
     seen = dict.fromkeys([*keys, *graph.outputs])
     batches = list(_batches(case, case.groups(seen), seen))
-    watched = runtime.start(model, inputs, batches[0][1])
-    untouched = runtime.start(model, inputs) if keys else watched
+    watched = runtime.start(model, inputs, batches[0][1], keep=keep)
+    untouched = runtime.start(model, inputs, keep=keep) if batches[0][1] or len(batches) > 1 else watched
     try:
         if len(batches) == 1:
             case.inquiry.progress(f"Waiting for {runtime.label}", 0, 0)
             case.observed = watched.result()
-            case.survey(batches[0][0])
+            case.survey(batches[0][0] if len(case.observed) == len(seen) else case.groups(case.observed))
         else:
             case.observed = store = Store(0)
             for number, (groups, expose) in enumerate(batches):
-                observed = runtime.run(model, inputs, expose) if number else watched.result()
+                observed = runtime.run(model, inputs, expose, keep=False) if number else watched.result()
                 case.survey(groups, observed)
                 store.update((key, value) for key, value in observed.items() if key not in store)
     except RuntimeFailure as failure:
@@ -62,7 +70,7 @@ def compare_live(
     if misread := doubts.find_misreported(case):
         case.notes.append(Note("misreported", f"{runtime.label} did not hand back {doubts.names(misread)} intact."))
     with ExitStack() as stack:
-        doubts.settle(case, None if reference else _Witnesses(runtime, stack))
+        doubts.settle(case, None if reference else _Witnesses(runtime, stack), partial(_try_passes, case, runtime))
     case.inquiry.progress(f"Waiting for {runtime.label}", 0, 0)
     check_untouched(case, runtime, untouched.result(), keys)
     return case.conclude(reference.label if reference else "modeldbg")
@@ -90,6 +98,15 @@ def _batches(
         if total >= budget or nodes is groups[-1]:
             yield batch, list(expose)
             batch, expose, total = [], {}, 0
+
+
+def _try_passes(case: Investigation, runtime: Runtime, region: Region, finding: Finding) -> Finding:
+    def is_right(options: Any) -> bool:
+        expose = [key for key in case.observed if key not in case.graph.outputs]
+        observed = runtime.run(case.plan.model, case.inputs, expose, options, keep=False)
+        return case.region(region.nodes, observed).judgement.status == "agree"
+
+    return blame_passes(finding, runtime, is_right) if time.monotonic() < case.inquiry.deadline else finding
 
 
 class _Witnesses:

@@ -1,7 +1,7 @@
 """Cutting a graph into the smallest pieces that the observed tensors allow."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from modeldbg.graph import Model, Node
 from modeldbg.interpreter import Plan
@@ -20,12 +20,10 @@ def has_family(model: Model, node: Node, family: str) -> bool:
     return False
 
 
-def unknowable(
-    plan: Plan, observed: Collection[str], blind: Collection[Node], unknown: Iterable[str] = ()
-) -> set[Node]:
-    """The `blind` nodes, whose outputs we cannot predict, and those that need such an output where it was not observed."""
-    found, missing = set(), set(unknown)
-    for node in plan.model.graph.order if blind or missing else ():
+def unknowable(plan: Plan, observed: Collection[str], blind: Collection[Node]) -> set[Node]:
+    """The `blind` nodes, whose outputs we cannot predict, and those that need such an output unobserved."""
+    found, missing = set(), set[str]()
+    for node in plan.model.graph.order if blind else ():
         if node in blind or not missing.isdisjoint(node.reads):
             found.add(node)
             missing.update(key for key in node.writes if key not in observed)

@@ -64,7 +64,7 @@ def _earlier_states(plan: Plan, inputs: Mapping[str, Value]) -> Iterator[Mapping
 
 
 def _drop_guesswork(case: Investigation, guessed: frozenset[str]) -> None:
-    """Our made-up inputs are seldom the ones that the recording was made with, so a difference from them means nothing."""
+    """A recording was seldom made with our made-up inputs, so a difference that follows from them means nothing."""
     blind = [
         region for region in case.doubts if region.judgement.status != "agree" and guessed.intersection(region.reads)
     ]

@@ -17,7 +17,7 @@ def text(result: Comparison) -> str:
     lines = [wrap(f"{result.verdict.upper()}  {result.model.name} against {against}: {_headline(result)}")]
     lines += findings_text(result.findings)
     lines += ["", wrap(_coverage(result))]
-    lines += notes_text(result.notes)
+    lines += notes_text(result.notes[result.verdict == "inconclusive" :])
     lines += [wrap(line, 7, "Input:") for line in result.preparation[:_MOST_INPUTS]]
     return "\n".join(lines)
 
@@ -28,7 +28,7 @@ def _headline(result: Comparison) -> str:
         total = len(result.findings)
         share = "" if proven == total else f"{proven or 'none'} "
         return f"{count(total, 'finding')}, {share}proven."
-    return "no fault found." if result.verdict == "agree" else "could not tell."
+    return "no fault found." if result.verdict == "agree" else f"could not tell. {result.notes[0].summary}"
 
 
 def findings_text(findings: Sequence[Finding]) -> Iterator[str]:
