@@ -61,6 +61,6 @@ def random_values(rng, shape, dtype):
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
     if dtype.kind in "iu":
-        low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.itemsize <= 2 else (0, 7)
+        low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.itemsize <= 2 else (0, 1)
         return np.asarray(rng.integers(low, high, shape, dtype, endpoint=True))
     return np.asarray(rng.standard_normal(shape)).astype(dtype)

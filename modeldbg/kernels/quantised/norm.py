@@ -1,4 +1,4 @@
-"""Quantised softmax and L2 normalisation, over the last axis."""
+"""Quantised softmax and normalisations, over the last axis."""
 
 from functools import cache, lru_cache
 from typing import Literal, TypeAlias
@@ -7,6 +7,7 @@ import numpy as np
 
 from modeldbg.graph import Array
 from modeldbg.kernels import norm
+from modeldbg.kernels.arithmetic import divide
 from modeldbg.kernels.quantised.fixed_point import (
     high_product,
     multiply,
@@ -101,3 +102,13 @@ def l2_normalise_levels(x: Array, *, source: Grid, target: Grid) -> Array:
     if target.dtype.kind == "u":
         return target.store(multiply(steps << 7, mantissa, exponent))
     return target.store(multiply(steps, mantissa, exponent + 7))
+
+
+def layer_norm_levels(x: Array, weights: Array, bias: Array, *, scale: np.float32) -> Array:
+    """The 16-bit layer norm of an LSTM gate. `scale` is that of `weights`; the result has 3 integer bits."""
+    count = x.shape[-1]
+    mean = divide(1024 * x.sum(-1, keepdims=True), np.asarray(count))
+    variance = divide(np.square(x).sum(-1, keepdims=True) * (2**20 // count) - mean * mean, np.asarray(2**20))
+    variance = np.where(variance < 1, max(1, int(10000 * scale)), variance)
+    weighted = multiply(1024 * x - mean, *inverse_square_root(variance)) * weights + bias
+    return saturate(rescale(shift_away(weighted, 10), float(scale) * 4096), 16)

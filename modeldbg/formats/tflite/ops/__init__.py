@@ -7,21 +7,35 @@ from modeldbg.formats.tflite.ops import (
     activations,
     control,
     conversion,
+    detection,
     elementwise,
     indexing,
     linear,
+    lstm,
     movement,
+    recurrent,
     reductions,
     spatial,
 )
 from modeldbg.formats.tflite.ops.common import widened
 from modeldbg.graph import Node
 
-BUILTIN = OpTable(
-    *(part.op for part in (activations, control, conversion, elementwise, indexing, linear, movement)),
-    *(part.op for part in (reductions, spatial)),
+_PARTS = (
+    activations,
+    control,
+    conversion,
+    detection,
+    elementwise,
+    indexing,
+    linear,
+    lstm,
+    movement,
+    recurrent,
+    reductions,
+    spatial,
 )
-CUSTOM = OpTable(linear.custom)
+BUILTIN = OpTable(*(part.op for part in _PARTS))
+CUSTOM = OpTable(detection.custom, linear.custom)
 _COMPUTING = ("conv", "matmul", "pool", "resize", "norm", "activation", "elementwise", "reduce")
 
 

@@ -12,6 +12,7 @@ from modeldbg.formats.tflite.ops.common import integers, output, output_type, st
 from modeldbg.formats.tflite.ops.weighted import real_weights
 from modeldbg.graph import Array
 from modeldbg.kernels import movement
+from modeldbg.kernels.detection import top_k
 from modeldbg.limits import check_size
 
 op = OpTable()
@@ -162,12 +163,9 @@ def unique(site: Site, x: Array, *, idx_out_type: str = "INT32") -> tuple[Array,
 
 
 @op("TOPK_V2")
-def top_k(site: Site, x: Array, k: Array) -> tuple[Array, Array]:
-    """Of equal values, the lower index comes first."""
-    if not 0 <= k.item() <= x.shape[-1]:
-        raise InputError(f"it asks for the top {k.item()} of {x.shape[-1]} values")
-    indices = np.argsort(-x if x.dtype.kind == "f" else ~x, -1, kind="stable")[..., : k.item()]
-    return np.take_along_axis(x, indices, -1), indices.astype(output_type(site, 1))
+def top_k_v2(site: Site, x: Array, k: Array) -> tuple[Array, Array]:
+    values, indices = site.call(top_k, x, k=k.item(), ties="first")
+    return values, indices.astype(output_type(site, 1))
 
 
 @op("BUCKETIZE")
