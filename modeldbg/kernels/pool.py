@@ -33,7 +33,9 @@ def max_pool(
     lowest = integer_range(x.dtype)[0] if x.dtype.kind in "iu" else -np.inf
     out = _fold(x, np.maximum, lowest, x.dtype, travel, channels_last)
     if border == "zero":
-        touches_padding = _counts(travel, "real_cells", channels_last) < _counts(travel, "padded_cells", channels_last)
+        touches_padding = cell_counts(travel, "real_cells", channels_last) < cell_counts(
+            travel, "padded_cells", channels_last
+        )
         return np.where(touches_padding, np.maximum(out, 0), out)
     return out
 
@@ -78,7 +80,7 @@ def window_sums(
     """The sum under each window (int64 for integers), and int64 divisors that broadcast against the sums."""
     travel = slides(x.shape, window, strides, dilations, padding, channels_last, ceil_mode)
     dtype = np.dtype(np.int64) if x.dtype.kind in "iu" else float_type(x)
-    return _fold(x, np.add, 0, dtype, travel, channels_last), _counts(travel, divisor, channels_last)
+    return _fold(x, np.add, 0, dtype, travel, channels_last), cell_counts(travel, divisor, channels_last)
 
 
 def _fold(
@@ -101,7 +103,8 @@ def _fold(
 
 
 @functools.lru_cache(256)
-def _counts(travel: tuple[Slide, ...], divisor: Divisor, channels_last: bool) -> Array:
+def cell_counts(travel: tuple[Slide, ...], divisor: Divisor, channels_last: bool) -> Array:
+    """What each window's sum is divided by, shaped to broadcast against the sums."""
     counts = np.ones((), np.int64)
     for slide in travel:
         starts = np.arange(slide.stops) * slide.stride - slide.before

@@ -1,7 +1,7 @@
 """Resizing, one axis at a time. `sampling` says which cells are read."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -31,8 +31,19 @@ def resize(
     antialias: bool = False,
 ) -> Array:
     """Resize `axes` to `sizes`. `scales` replace out / in in the coordinates. Interpolated integers become floats."""
-    rules = (method, coordinates, nearest, coordinate_type, float(cubic_coefficient), exclude_outside, antialias)
-    chosen = samplings(x.shape, axes, sizes, scales, *rules)
+    chosen = samplings(
+        x.shape,
+        axes,
+        sizes,
+        scales,
+        method=method,
+        coordinates=coordinates,
+        nearest=nearest,
+        coordinate_type=coordinate_type,
+        cubic_coefficient=float(cubic_coefficient),
+        exclude_outside=exclude_outside,
+        antialias=antialias,
+    )
     shape = [chosen[axis].size if axis in chosen else size for axis, size in enumerate(x.shape)]
     x = contiguous(x, x.dtype if method == "nearest" else float_type(x))
     # The taps of one long axis can outweigh the result.
@@ -53,12 +64,12 @@ def resize(
 
 
 def samplings(
-    shape: Sequence[int], axes: Sequence[int], sizes: Sequence[int], scales: Sequence[float] | None, *rules: object
+    shape: Sequence[int], axes: Sequence[int], sizes: Sequence[int], scales: Sequence[float] | None, **rules: Hashable
 ) -> dict[int, Sampling]:
     """The sampling of each resized axis. `rules` are the remaining fields of `Sampling`."""
     factors = [None] * len(axes) if scales is None else [float(scale) for scale in scales]
     return {
-        int(axis) % len(shape): _remembered(shape[axis], int(size), scale, *rules)
+        int(axis) % len(shape): _remembered(shape[axis], int(size), scale, **rules)
         for axis, size, scale in zip(axes, sizes, factors, strict=True)
     }
 

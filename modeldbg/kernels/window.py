@@ -33,6 +33,11 @@ class Slide(NamedTuple):
         """The cell under each tap. Those outside `range(cells)` are padding."""
         return stop * self.stride - self.before + np.arange(self.taps) * self.dilation
 
+    def stops_over_cell(self, cell: int) -> Array:
+        """The stop at which each tap lies on a cell. Those outside `range(stops)` mean that it never does."""
+        stops, between = np.divmod(cell + self.before - np.arange(self.taps) * self.dilation, self.stride)
+        return np.where(between, -1, stops)
+
     def inside_for_tap(self, tap: int) -> tuple[slice, slice]:
         """The stops at which a tap lies on a real cell, and those cells."""
         return _inside(tap * self.dilation - self.before, self.stride, self.stops, self.cells)
