@@ -20,12 +20,13 @@ class MissingRuntime(RuntimeFailure):
 class RunFailure(RuntimeFailure):
     """The runtime refused a model, crashed or hung. `reason` is its own account, without the model's name."""
 
-    def __init__(self, message: str, reason: str = "", crashed: bool = False) -> None:
+    def __init__(self, message: str, reason: str = "", crashed: bool = False, unsupported: bool = False) -> None:
         super().__init__(message)
         self.reason, self.crashed = reason, crashed
+        self.unsupported = unsupported  # it refused the file itself, whatever the inputs
 
 
-def failure(runtime: "Runtime", answer: Mapping[str, Any], model: Model | None, advice: str) -> RuntimeFailure:
+def failure(runtime: "Runtime", answer: Mapping[str, Any], model: Model | None) -> RuntimeFailure:
     reason = _tidied(answer["error"], runtime)
     printed = [line for line in (_tidied(line, runtime) for line in answer.get("log", ())) if line[-60:] not in reason]
     if answer.get("missing") or any("No module named 'numpy'" in line for line in printed):
@@ -35,11 +36,9 @@ def failure(runtime: "Runtime", answer: Mapping[str, Any], model: Model | None, 
         return MissingRuntime(f"{runtime.title} is not installed{where} ({why}).{install}")
     if printed:
         reason = _tidied(f"{reason}. It printed: {' '.join(printed)}", runtime)
-    if not answer.get("loaded", True):
-        advice = ""
     doing = f"could not run {model.name}" if model else "failed"
-    message = f"{runtime.describe(answer.get('version', ''))} {doing}: {reason}. {advice}".strip()
-    return RunFailure(message, reason, bool(answer.get("crashed")))
+    message = f"{runtime.describe(answer.get('version', ''))} {doing}: {reason}."
+    return RunFailure(message, reason, bool(answer.get("crashed")), unsupported=not answer.get("loaded", True))
 
 
 def _tidied(text: str, runtime: "Runtime") -> str:

@@ -33,14 +33,13 @@ class Timing:
     load: float
     first: float
     steady: Sequence[float]
-    kernels: Sequence[tuple[str, str, float]] = ()  # name, op and seconds, from the runtime's own profiler
 
 
 class Job:
     """A request that the worker has been given."""
 
-    def __init__(self, runtime: "Runtime", path: Path, staged: Staged | None, advice: str) -> None:
-        self._runtime, self._path, self._staged, self._advice = runtime, path, staged, advice
+    def __init__(self, runtime: "Runtime", path: Path, staged: Staged | None) -> None:
+        self._runtime, self._path, self._staged = runtime, path, staged
         self._answer: Answer | None = None
 
     def answer(self) -> Answer:
@@ -48,7 +47,7 @@ class Job:
             self._answer = self._collect()
         if "error" in self._answer:
             model = self._staged.model if self._staged else None
-            raise failure(self._runtime, self._answer, model, self._advice)
+            raise failure(self._runtime, self._answer, model)
         return self._answer
 
     def result(self) -> dict[str, Value]:
@@ -204,18 +203,23 @@ class Runtime:
     def _passes(self) -> list[str]:
         return self._send("passes").answer()["passes"]
 
-    def profile(
-        self, model: Model, inputs: Any, repeats: int = 10, *, seconds: float | None = None, kernels: bool = False
-    ) -> Timing:
-        """Time `repeats` steady runs, or as many as fit in `seconds`. `kernels` also runs its own profiler, if any."""
+    def profile(self, model: Model, inputs: Any, repeats: int = 10, seconds: float | None = None) -> Timing:
+        """Time loading, a first run, and `repeats` more, or as many as fit in `seconds`."""
+        answer = self._timed("time", model, inputs, repeats=repeats, seconds=seconds)
+        return Timing(answer["load"], answer["runs"][0], answer["runs"][1:])
+
+    @property
+    def has_profiler(self) -> bool:
+        return "kernel_times" in vars(self.adapter)
+
+    def kernel_times(self, model: Model, inputs: Any, repeats: int = 10) -> list[tuple[str, str, float]]:
+        """The name, op and seconds of each kernel, from the runtime's own profiler. Empty if it has none."""
+        return self._timed("kernels", model, inputs, repeats=repeats)["kernels"]
+
+    def _timed(self, action: str, model: Model, inputs: Any, **fields: Any) -> Answer:
         staged = self._stage(model, (), None)
         staged.spec["timed"] = True
-        answer = self._send("time", staged, inputs, repeats=repeats, seconds=seconds).answer()
-        first, *steady = answer["runs"]
-        # Apart from the timed runs, since profiling slows them.
-        wanted = kernels and self.adapter.PROFILER
-        times = self._send("kernels", staged, inputs, repeats=len(steady)).answer()["kernels"] if wanted else ()
-        return Timing(answer["load"], first, steady, times)
+        return self._send(action, staged, inputs, **fields).answer()
 
     def script(self, model_file_name: str, tolerance: float | Mapping[str, float]) -> str:
         """A program that needs only this runtime: it runs the file on inputs.npz, and checks expected.npz."""
@@ -245,7 +249,7 @@ class Runtime:
         self._check_format(model)
         extra = set(self.observable(model)) - set(model.graph.outputs) if expose else set()
         keys = [key for key in dict.fromkeys(expose) if key in extra]
-        return Staged(self.worker.folder, model, keys, self._merged(options))
+        return Staged(self.worker.folder, model, keys, self._merged(options), self.adapter.FINDS_WEIGHTS)
 
     def _send(self, action: str, staged: Staged | None = None, inputs: Any = None, **fields: Any) -> Job:
         if not self.worker.close.alive:
@@ -262,7 +266,7 @@ class Runtime:
         except OSError as error:
             raise full_disk(error) from error
         self.worker.send(path)
-        return Job(self, path, staged, getattr(inputs, "advice", ""))
+        return Job(self, path, staged)
 
 
 def _ordered(staged: Staged, inputs: Any) -> list[Value]:

@@ -37,17 +37,21 @@ def full_disk(error: OSError) -> InputError:
 class Staged:
     """A model with some tensors exposed, and its description for the worker."""
 
-    def __init__(self, parent: Path, model: Model, extra: Sequence[str], options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, parent: Path, model: Model, extra: Sequence[str], options: Mapping[str, Any], finds_weights: bool
+    ) -> None:
         self.model, self.keys = model, (*model.graph.outputs, *extra)
         self.stateful = any(_has_state(graph) for graph in model.graphs)
         file_format = format_named(model.format)
         external = _external_files(model)
         path = model.path.parent if model.path.name == "graph.nnef" else model.path
-        # OpenVINO tells a format by its suffix.
-        if extra or (model.format != "nnef" and path.suffix != file_format.SUFFIX):
+        beside = {} if finds_weights else external
+        # Runtimes refuse weights behind links, as in a Hugging Face cache, and OpenVINO tells a format by its suffix.
+        linked = any((path.parent / location).is_symlink() for location in beside)
+        if extra or linked or (model.format != "nnef" and path.suffix != file_format.SUFFIX):
             self._scratch = Scratch(parent)
             path = self._scratch.write(f"model{file_format.SUFFIX}", file_format.expose(model, extra))
-            for location, real in external.items():
+            for location, real in beside.items():
                 _link(real, self._scratch.path / location)
         signature = model.signature
         self.spec = {
@@ -87,9 +91,12 @@ def _ports(graph: Graph, keys: Sequence[str], arguments: Mapping[str, str]) -> l
 def _link(real: Path, place: Path) -> None:
     place.parent.mkdir(parents=True, exist_ok=True)
     try:
-        place.symlink_to(real)
-    except OSError:  # Windows allows links only to some users
-        shutil.copyfile(real, place)
+        place.hardlink_to(real)
+    except OSError:  # on another disk, or another user's
+        try:
+            shutil.copyfile(real, place)
+        except OSError as error:
+            raise full_disk(error) from error
 
 
 def cut_model(

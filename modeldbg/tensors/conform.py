@@ -8,7 +8,8 @@ import numpy as np
 from modeldbg.errors import InputError
 from modeldbg.graph import Array, Model, Tensor, Value
 from modeldbg.graph.quantisation import integer_range
-from modeldbg.tensors.dtypes import is_float, is_integer, is_text
+from modeldbg.graph.structure import is_float
+from modeldbg.tensors.dtypes import is_integer, is_text
 from modeldbg.tensors.records import Record
 from modeldbg.text import shape_text, shorten
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from modeldbg.graph import Array
+from modeldbg.graph.structure import is_float
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
@@ -16,10 +17,6 @@ def dtype_named(name: str) -> np.dtype[Any]:
 
 def is_native(dtype: np.dtype[Any]) -> bool:
     return dtype.type.__module__ == "numpy"
-
-
-def is_float(dtype: np.dtype[Any]) -> bool:
-    return "float" in dtype.name
 
 
 def is_integer(dtype: np.dtype[Any]) -> bool:

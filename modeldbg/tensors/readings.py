@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from modeldbg.graph import Array, Tensor
+from modeldbg.graph.structure import is_float
 from modeldbg.tensors.conform import holds
-from modeldbg.tensors.dtypes import is_float, is_integer, is_text
+from modeldbg.tensors.dtypes import is_integer, is_text
 from modeldbg.tensors.records import Record
 from modeldbg.text import shape_text
 

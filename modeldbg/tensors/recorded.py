@@ -10,7 +10,7 @@ import numpy as np
 
 from modeldbg.errors import InputError
 from modeldbg.graph import Array, Model, Value
-from modeldbg.tensors.dtypes import is_float
+from modeldbg.graph.structure import is_float
 from modeldbg.tensors.naming import Names
 from modeldbg.tensors.readings import Reading, best_reading
 from modeldbg.tensors.records import Dump, Record, from_mapping, read_dump
@@ -91,8 +91,8 @@ class _Matcher:
             self._keep(record, key, reading)
         elif named:
             self.recorded.problems.append(
-                f"{_described(record)} was not used: {shorten(key)!r} is {expected.dtype} {shape_text(expected.shape)}. "
-                "It is cut short, or from another model or input size."
+                f"{_described(record)} was not used: {shorten(key)!r} is {expected.dtype} "
+                f"{shape_text(expected.shape)}. It is cut short, or from another model or input size."
             )
         return reading is not None or named
 

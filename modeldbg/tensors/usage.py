@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from modeldbg.graph import Array, Graph, Model, Node
-from modeldbg.graph.structure import plain_name, stored
+from modeldbg.graph.structure import integers, plain_name, stored
 
 # Ops that look rows up: (slot of the indices, slot of the table).
 _LOOKUPS = {
@@ -102,7 +102,7 @@ def total_strides(model: Model, key: str, channels_last: bool) -> tuple[tuple[in
         # Where paths join, one has been scaled back up to the other's size.
         now, op = (min(b[0] for b in before), min(b[1] for b in before)), plain_name(node)
         if op == "squeeze":
-            for axis in (axis % 4 - first for axis in _squeezed_axes(graph, node)):
+            for axis in (axis % 4 - first for axis in integers(graph, node, "axes", "squeeze_dims") or ()):
                 if axis in (0, 1) and now[axis] > 1:
                     total[axis], squeezed[axis] = now[axis], True
         elif node.family not in ("movement", "reduce", "matmul") or op.startswith(("concat", "pad", "identity")):
@@ -120,9 +120,3 @@ def _strides(node: Node) -> tuple[int, int]:
     if node.family not in ("conv", "pool") or len(strides) < 2:
         return 1, 1
     return max(1, int(strides[-2])), max(1, int(strides[-1]))
-
-
-def _squeezed_axes(graph: Graph, node: Node) -> list[int]:
-    given = stored(graph, node.inputs[1]) if len(node.inputs) > 1 else None
-    axes = node.attributes.get("axes") or node.attributes.get("squeeze_dims") or ()
-    return [int(axis) for axis in (axes if given is None else given.flat)]

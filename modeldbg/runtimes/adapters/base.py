@@ -43,7 +43,7 @@ class Adapter:
     FORMATS: ClassVar[tuple[str, ...]] = ("tflite", "onnx", "nnef")
     INSTALL: ClassVar[str] = ""  # the command that installs it
     OPTIONS: ClassVar[tuple[str, ...] | None] = None  # the options that it takes, or None for any
-    PROFILER: ClassVar[bool] = False  # whether `kernel_times` works
+    FINDS_WEIGHTS: ClassVar[bool] = False  # whether it reads `Spec.external`; if not, those files go beside the model
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
@@ -62,7 +62,7 @@ class Adapter:
 
     @classmethod
     def kernel_times(cls, spec: Spec, inputs: list[Any], repeats: int) -> list[tuple[str, str, float]]:
-        """From the runtime's own profiler: the name, op and seconds of each kernel that it runs."""
+        """From the runtime's own profiler: the name, op and seconds of each kernel that it runs, if it has one."""
         return []
 
     @classmethod

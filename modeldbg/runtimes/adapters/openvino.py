@@ -48,7 +48,6 @@ class OpenVINO(Adapter):
     FORMATS = ("onnx", "tflite")
     INSTALL = "pip install 'modeldbg[openvino]'"
     OPTIONS = ("precision", "device", "config", "threads")
-    PROFILER = True
 
     @classmethod
     def version(cls) -> str:

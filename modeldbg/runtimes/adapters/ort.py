@@ -71,7 +71,7 @@ class OnnxRuntime(Adapter):
     FORMATS = ("onnx",)
     INSTALL = "pip install onnxruntime"
     OPTIONS = ("level", "disabled_optimizers", "provider", "provider_options", "threads")
-    PROFILER = True
+    FINDS_WEIGHTS = True
 
     @classmethod
     def version(cls) -> str:

@@ -28,7 +28,6 @@ class Tract(Adapter):
     FORMATS = ("onnx", "nnef")
     INSTALL = "pip install 'modeldbg[tract]'"
     OPTIONS = ()
-    PROFILER = True
 
     @classmethod
     def version(cls) -> str:

@@ -18,6 +18,7 @@ from modeldbg.text import count, listing
 __all__ = ["Dump", "Record", "from_mapping", "read_dump"]
 
 _NOT_TENSORS = (".onnx", ".tflite", ".nnef", ".quant", ".md", ".yaml", ".yml", ".py", ".sh", ".png", ".jpg", ".jpeg")
+_NNEF_START = b"\x4e\xef\x01\x00"
 _RUN_FOLDER = re.compile(r"(test_data_set|result|iteration)_?\d+", re.IGNORECASE)
 
 
@@ -82,8 +83,10 @@ def _read_file(path: Path, relative: str | None = None) -> Dump:
         if suffix == ".npy":
             raise InputError("it does not start as an .npy file does. If it holds raw bytes, name it .raw")
         check_size([path.stat().st_size], 1, "its content")
-        if head.startswith(binary.NNEF_MAGIC):
-            return Dump([Record(name, binary.read_nnef(file.read()))])
+        if head.startswith(_NNEF_START):
+            from modeldbg.formats.nnef.dat import read_dat
+
+            return Dump([Record(name, read_dat(file.read(), "it"))])
         if suffix == ".pb":
             return Dump([binary.read_tensor_proto(file.read(), name)])
         if suffix != ".raw" and _is_text(head):

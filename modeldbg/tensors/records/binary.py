@@ -1,34 +1,18 @@
-"""Binary records: NNEF .dat, ONNX TensorProto, TFLite Micro's layer_by_layer output, and raw bytes."""
+"""Binary records: ONNX TensorProto, TFLite Micro's layer_by_layer output, and raw bytes."""
 
 import math
 import re
 import struct
 from typing import Any
 
-import numpy as np
-
 from modeldbg.errors import InputError
 from modeldbg.graph import Array
 from modeldbg.tensors.dtypes import dtype_named
 from modeldbg.tensors.records.base import Record
 
-NNEF_MAGIC = b"\x4e\xef\x01\x00"
 _TRTEXEC_NAME = re.compile(r"(.+)\.(?:input|output)((?:\.\d+)*)\.(\w+)")
 _TRTEXEC_TYPES = {"fp32": "float32", "float": "float32", "fp16": "float16", "half": "float16", "bf16": "bfloat16"}
 _MICRO_TYPES = {0: "f4", 1: "f2", 2: "i4", 3: "u1", 4: "i8", 6: "?", 7: "i2", 9: "i1", 10: "f8", 15: "u4", 16: "u2"}
-
-
-def read_nnef(data: bytes) -> Array:
-    size, rank, *extents, bits, kind = struct.unpack_from("<II8IIH", data, 4)
-    shape = extents[:rank]
-    if len(data) < 128 + size or size < math.ceil(math.prod(shape) * bits / 8):
-        raise InputError(f"it ends before its {math.prod(shape):,} values. Copy it again")
-    if kind == 5:
-        flags = np.frombuffer(data, np.uint8, offset=128)
-        return (np.unpackbits(flags) if bits == 1 else flags)[: math.prod(shape)].astype(bool).reshape(shape)
-    # Older writers mark a signed integer in the first of the deprecated parameters.
-    letter = {0: "f", 1: "i" if data[52] else "u", 2: "u", 3: "i", 4: "i"}[kind]
-    return np.frombuffer(data, f"<{letter}{bits // 8}", math.prod(shape), 128).reshape(shape)
 
 
 def read_tensor_proto(data: bytes, name: str) -> Record:
