@@ -17,6 +17,8 @@ from modeldbg.graph import Model, Node, Value
 from modeldbg.interpreter import Frame, NodeError, Plan
 from modeldbg.text import printable
 
+_LAPSED = "This run is not compared, because the suspect ran with other inputs or state."
+
 
 @dataclass(frozen=True)
 class Pause:
@@ -144,13 +146,14 @@ class Stepping:
         With `keep_state`, the variables as they are now carry over, as they do into a model's next invocation.
         `inputs` takes the place of the present ones, in any form that `modeldbg.run` accepts.
         """
-        given = self.frames[0].given
+        given, compared = self.frames[0].given, self.against is not None
         if inputs is not None:
             from modeldbg.tensors import prepare_inputs
 
             given, self._comparison = _frozen(prepare_inputs(self.model, inputs).values), None
         self._timeline = Timeline(self.plan, given, self.state if keep_state else {}, self.edits, self._budget)
-        return self._command(lambda: None)
+        lapsed = compared and self.against is None
+        return self._command(lambda: _LAPSED if lapsed else "")
 
     def subscribe(self, callback: Callable[[], object]) -> Callable[[], None]:
         """Have `callback()` called after each change. Gives the function that ends that."""
