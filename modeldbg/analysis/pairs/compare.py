@@ -61,7 +61,7 @@ def compare_models(
 
 
 def _findings(runs: Runs, standings: Sequence[Standing], inquiry: Inquiry) -> tuple[list[Finding], list[Note]]:
-    findings, notes = _diagnose_all(runs.first, [s for s in standings if s.status != "agree"], inquiry)
+    findings, notes = _diagnose_all(runs.first, [s for s in standings if s.band or s.status != "agree"], inquiry)
     paired = {link.key for link in runs.matching.outputs}
     if missing := [key for key in runs.first.graph.outputs if key not in paired]:
         found = on_missing_outputs(runs, _links(runs, standings), missing)
@@ -86,6 +86,13 @@ def _diagnose_all(first: Side, failing: Sequence[Standing], inquiry: Inquiry) ->
                 return [*findings, kinship.retrained(layers, wrong, finding), *more[0]], notes + more[1]
         if finding and (finding.proven or standing.status == "fault"):
             findings.append(finding)
+        elif standing.status == "agree":
+            nodes = tuple(node.index for node in standing.nodes)
+            size = f"{standing.local.max_abs:.2g} of {standing.local.peak:.3g}"
+            looks = f" {finding.pattern}" if finding and finding.pattern else ""
+            notes.append(
+                Note("harmless", f"A slight difference at {node_list(nodes)}, {size}, is no fault.{looks}", nodes)
+            )
         else:
             nodes = tuple(node.index for node in standing.nodes)
             where = f"{shorten(standing.link.key)!r} ({node_list(nodes)})"

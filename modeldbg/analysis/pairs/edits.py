@@ -13,9 +13,9 @@ from modeldbg.analysis.pairs.layouts import layouts
 from modeldbg.analysis.pairs.links import Link
 from modeldbg.analysis.pairs.side import store
 from modeldbg.analysis.pairs.span import Part, Span
-from modeldbg.analysis.structure import plain_name
 from modeldbg.formats.binding import Call, Site, keywords
 from modeldbg.graph import Graph, Node, Value
+from modeldbg.graph.structure import plain_name
 from modeldbg.interpreter import Variant, Vary
 from modeldbg.text import shorten
 
@@ -76,6 +76,11 @@ def _attribute_wording(node: Node, call: Call, params: Mapping[str, Any]) -> tup
     op = shorten(node.op)
     if list(params) == ["clamp"] and not np.isfinite(params["clamp"] or np.inf).any():
         return "activation.dropped", f"{op} has lost its fused activation (the ReLU clamp)"
+    if list(params) == ["clamp"]:
+        return (
+            "activation.changed",
+            f"{op}'s fused activation clamps to {_plain(params['clamp'])}, not {_plain(call.get('clamp'))}",
+        )
     changes = (f"{name} {_plain(value)} in place of {_plain(call.get(name))}" for name, value in params.items())
     return f"{call.name}.{next(iter(params))}", f"{op} has {' and '.join(changes)}"
 

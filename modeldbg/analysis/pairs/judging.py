@@ -13,6 +13,7 @@ from modeldbg.graph import Node
 from modeldbg.interpreter import NodeError
 
 BEYOND_DOUBT = 2.0  # times what the band allows
+_SLIGHT = 30.0  # times float32 rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,9 @@ def _judge(span: Span, accumulated: Metrics, doubted: bool) -> Standing:
     if excess <= 1:
         return standing("agree", local, "it is within the noise that the declared types explain")
     status, reason = _legal(span)
+    if status != "agree" and is_rounding(first, link.key, span.first.value, local, _SLIGHT):
+        # Converters nudge epsilons and fold constants in float32. It is a fault only if a cause is proven.
+        return standing("agree", local, "it differs slightly, by under a thousandth of its range", band)
     if status == "fault" and excess < BEYOND_DOUBT:
         status, reason = "inconclusive", "it differs by more than quantisation noise, but not by far"
     return standing(status, local, reason, None if status == "agree" else band)

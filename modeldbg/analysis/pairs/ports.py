@@ -119,7 +119,7 @@ def match_outputs(walk: Walk, pins: Mapping[str, str]) -> list[Link]:
     for other_place, other_key in enumerate(second.graph.outputs):
         if other_key not in second.shapes:
             continue
-        near = set(walk.candidates(walk.anchors.get(other_key, ())))
+        near = {key for anchor in walk.anchors.get(other_key, ()) for key, _ in walk.search.after(anchor)}
         for key, layout, distance in _output_options(walk, other_key, list(places)):
             alike, named = distance <= walk.search.tolerance, same_name(model, key, other, other_key)
             pinned = pins.get(key) == other_key

@@ -26,7 +26,7 @@ class Guess(NamedTuple):
 
 class Search:
     def __init__(self, first: Side, batch: Batch, noisy: bool) -> None:
-        self.first, self.batch = first, batch
+        self.first, self.batch, self.noisy = first, batch, noisy
         self.tolerance = 0.25 if noisy else 1e-3
         self._samples: dict[tuple[str, int], tuple[Array, float]] = {}
         self._habit: dict[tuple[Shape, Shape], tuple[Layout, ...]] = {}
@@ -84,14 +84,29 @@ class Search:
                 yield Guess(key, layout, math.sqrt(gap.dot(gap) / spread) if spread else math.inf)
 
     def best(self, value: Array, tensor: Tensor, keys: Iterable[str]) -> Guess | None:
-        """The closest of `keys`, if one is close enough. Of equals, the earliest."""
-        found, bar = None, self.tolerance if value.size >= _FEWEST else EXACT
+        """The closest of `keys`, if one is close enough. A later one must be clearly closer, or noise would choose."""
+        origin, found = self.first.origin, None
+        bar = self.tolerance if value.size >= _FEWEST else EXACT
         for guess in self.guesses(value, tensor, keys):
             if guess.distance <= EXACT:
                 return guess
             if guess.distance <= bar:
-                found, bar = guess, guess.distance * 0.999
+                copy = found and origin.get(guess.key, guess.key) == origin.get(found.key, found.key)
+                if not (found and copy and guess.distance > found.distance / 2):
+                    found, bar = guess, guess.distance * 0.97
         return found
+
+    def best_within_range(self, second: Side, key: str, value: Array, keys: Iterable[str]) -> Guess | None:
+        """The first of `keys` that is close enough once each is rounded and clipped as the other is."""
+        tensor = second.graph.tensors[key]
+        for mine in keys:
+            for layout in self.layouts(mine, value.shape):
+                sample, spread = self._sample_of(mine, layout)
+                gap = self.first.rounded(_sample(value, tensor, layout.places[1]), mine) - second.rounded(sample, key)
+                kept = min(spread, float(second.rounded(sample, key).var()) * sample.size)
+                if spread and value.size >= _FEWEST and gap.dot(gap) <= kept * self.tolerance**2:
+                    return Guess(mine, layout, self.tolerance)
+        return None
 
     def _sample_of(self, key: str, layout: Layout) -> tuple[Array, float]:
         slot = key, layout.batch[0]

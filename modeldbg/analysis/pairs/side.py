@@ -1,5 +1,6 @@
 """One model of a pair, run on one input, and what the matching needs to know about its graph."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
@@ -44,14 +45,10 @@ class Side:
     @cached_property
     def carried(self) -> dict[str, str]:
         """For each tensor that only rearranges or requantises another, that other."""
-        found = {}
-        for node in self.ran:
-            if node.family in ("movement", "quantise") and node.reads and node.writes:
-                source, result = node.reads[0], node.writes[0]
-                if source in self.shapes and result in self.shapes:
-                    if self.values[source].size == self.values[result].size and not self.is_constant(source):
-                        found[result] = source
-        return found
+        moves = (n for n in self.ran if n.family in ("movement", "quantise") and n.reads and n.writes)
+        pairs = ((node.writes[0], node.reads[0]) for node in moves if not self.is_constant(node.reads[0]))
+        sizes = {key: math.prod(shape) for key, shape in self.shapes.items()}
+        return {result: source for result, source in pairs if sizes.get(result, -1) == sizes.get(source)}
 
     @cached_property
     def origin(self) -> dict[str, str]:
@@ -60,6 +57,16 @@ class Side:
         for key, source in self.carried.items():
             found[key] = found.get(source, source)
         return found
+
+    def fan_out(self, key: str) -> int:
+        """How many nodes read a tensor's values."""
+        while (
+            len(readers := self.graph.consumers[key]) == 1
+            and readers[0].writes[:1]
+            and readers[0].writes[0] in self.carried
+        ):
+            key = readers[0].writes[0]
+        return len(readers)
 
     def weight(self, node: Node) -> int:
         """How much deeper a node's outputs lie than its inputs."""

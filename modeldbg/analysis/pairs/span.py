@@ -105,9 +105,9 @@ def difference(link: Link, mine: Array, theirs: Array) -> Metrics:
     return measure(link.tensor.real(mine), link.layout.to_first(link.other.real(theirs)))
 
 
-def is_rounding(side: Side, key: str, value: Array, metrics: Metrics) -> bool:
+def is_rounding(side: Side, key: str, value: Array, metrics: Metrics, times: float = 1.0) -> bool:
     """Whether an error in `value` is no more than float32 arithmetic explains."""
     if metrics.identical or value.dtype not in (np.float32, np.float64) or not metrics.comparable or metrics.non_finite:
         return metrics.identical
     narrow = value.astype(np.float32, copy=False)
-    return metrics.max_abs <= allowance(side.graph, key, narrow, metrics, direct=False).absolute
+    return metrics.max_abs <= times * allowance(side.graph, key, narrow, metrics, direct=False).absolute

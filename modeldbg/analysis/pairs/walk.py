@@ -7,7 +7,6 @@ A node runs again only if that changed one of its inputs.
 import heapq
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
 
 from modeldbg.analysis.pairs.links import Evidence, Feed, Link
 from modeldbg.analysis.pairs.search import EXACT, Guess, Search
@@ -53,16 +52,14 @@ class Walk:
                 if key in outputs or (depth // LOST).bit_length() > (before // LOST).bit_length():
                     yield key
 
-    def candidates(self, anchors: Sequence[str], fresh_first: bool = True) -> Iterator[str]:
-        """The first model's tensors that follow `anchors`."""
-        seen, later = set(), []
-        for key, _ in chain.from_iterable(map(self.search.after, anchors)):
-            if key not in seen:
-                seen.add(key)
-                if fresh_first and key in self.taken:
-                    later.append(key)
-                else:
-                    yield key
+    def _fresh_first(self, anchor: str) -> Iterator[str]:
+        """The first model's tensors that follow `anchor`, those that are matched already last."""
+        later = []
+        for key, _ in self.search.after(anchor):
+            if key in self.taken:
+                later.append(key)
+            else:
+                yield key
         yield from later
 
     def link(self, other_key: str, guess: Guess, evidence: Evidence) -> None:
@@ -81,7 +78,7 @@ class Walk:
             made = self.try_run([node], self.values)
             self.changed.update({key: made[key] for key in keys if self._keeps_shape(key, made)})
         found = dict.fromkeys(anchor for key in node.reads for anchor in self.anchors.get(key, ()))
-        anchors = tuple(sorted(found, key=self._lateness, reverse=True)[:_MOST_ANCHORS])
+        anchors = tuple(sorted(found, key=self._promise)[:_MOST_ANCHORS])
         for key in keys:
             self.depth[key], self.anchors[key] = depth, anchors
             if key in outputs:
@@ -107,9 +104,7 @@ class Walk:
         return key in made and getattr(made[key], "shape", None) == self.second.shapes.get(key)
 
     def _match(self, key: str, value: Array, depth: int) -> None:
-        tensor, anchors = self.second.graph.tensors[key], self.anchors[key]
-        keys = self.candidates(anchors) if depth else self._same_values(anchors)
-        guess = self.search.best(value, tensor, keys)
+        guess = self._find(key, value, depth)
         if guess is None or (depth and not self._is_news(key, guess)):
             return
         link = Link.between(self.first, guess.key, self.second, key, guess.layout, "value")
@@ -120,6 +115,21 @@ class Walk:
             self._pending[key] = key, guess.distance, age
         elif guess.distance > EXACT or key in self.changed:
             self._replace(link)
+
+    def _find(self, key: str, value: Array, depth: int) -> Guess | None:
+        search, tensor, anchors = self.search, self.second.graph.tensors[key], self.anchors[key]
+        if not depth:
+            guess = search.best(value, tensor, self._same_values(anchors))
+        else:
+            # The counterpart follows every anchor, so one is enough, unless that one only lent its shape.
+            found = (search.best(value, tensor, self._fresh_first(anchor)) for anchor in anchors)
+            guess = next(filter(None, found), None)
+        if guess is None and search.noisy and anchors:
+            level = (mine for mine, far in search.after(anchors[0]) if abs(far - depth) <= 2 * bool(depth))
+            return search.best_within_range(
+                self.second, key, value, (k for k in level if not depth or k not in self.taken)
+            )
+        return guess
 
     def _same_values(self, anchors: Sequence[str]) -> list[str]:
         """The first model's rearranged copies of `anchors`, unmatched ones first."""
@@ -163,6 +173,8 @@ class Walk:
                 self._visited.remove(node)
                 heapq.heappush(self._waiting, graph.rank[node.index])
 
-    def _lateness(self, key: str) -> int:
-        node = self.first.graph.producer.get(key)
-        return -1 if node is None else self.first.graph.rank[node.index]
+    def _promise(self, key: str) -> tuple[bool, int]:
+        """The latest anchor is the nearest, but one with many readers, such as a mask, leads everywhere."""
+        graph = self.first.graph
+        node = graph.producer.get(key)
+        return self.first.fan_out(key) > 1, 0 if node is None else -1 - graph.rank[node.index]

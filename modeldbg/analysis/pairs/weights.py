@@ -9,7 +9,7 @@ import numpy as np
 from modeldbg.analysis.pairs.edits import Edit
 from modeldbg.analysis.pairs.layouts import Layout, layouts
 from modeldbg.analysis.pairs.links import Link
-from modeldbg.analysis.pairs.side import WEIGHTED
+from modeldbg.analysis.pairs.side import WEIGHTED, store
 from modeldbg.analysis.pairs.span import Part, Span
 from modeldbg.graph import Array, Node
 from modeldbg.text import shorten
@@ -44,6 +44,8 @@ def weights(span: Span) -> Iterator[Edit]:
     options = [sorted(swaps, key=_distance)[:_MOST_LAYOUTS] for swaps in options if swaps]
     for swap in sorted((swap for swaps in options for swap in swaps if swap.differs), key=lambda swap: swap.mine.size):
         yield from _edits(span, [swap])
+    for key, node in _constants(span.first).items():
+        yield from _lost(span.first, node, key)
     for chosen in islice(product(*options), _MOST_COMBINATIONS):
         changed = [swap for swap in chosen if swap.differs]
         if len(changed) > 1 and len({swap.link.other_key for swap in chosen}) == len(chosen):
@@ -54,7 +56,11 @@ def _constants(part: Part) -> dict[str, Node]:
     """The constants that are real numbers, with the node that reads each."""
     side = part.side
     found = {
-        key: node for node in part.nodes if node.family != "quantise" for key in node.reads if side.is_constant(key)
+        key: node
+        for node in part.nodes
+        if node.family != "quantise"
+        for key in node.inputs
+        if key and side.is_constant(key)
     }
     real = (k for k in found if side.graph.tensors[k].real(np.asarray(side.constant(k))).dtype.kind == "f")
     return {key: found[key] for key in islice(real, _MOST_CONSTANTS)}
@@ -69,6 +75,19 @@ def _swaps(span: Span, node: Node, key: str, other_key: str) -> Iterator[Swap]:
         real = tensor.real(mine).astype(np.float32), layout.to_first(other.real(theirs)).astype(np.float32)
         noise = float(np.ptp(real[0])) / 250 if first.noisy or second.noisy else 0.0
         yield Swap(node, Link(tensor, other, layout, (mine.dtype, theirs.dtype)), *real, noise)
+
+
+def _lost(part: Part, node: Node, key: str) -> Iterator[Edit]:
+    """A bias may have no counterpart at all."""
+    value = part.side.constant(key)
+    if _kind(node, key, value) == "bias":
+        zeros = store(np.zeros(value.shape, np.float32), part.side.graph.tensors[key], value.dtype)
+        yield Edit("bias.dropped", f"{shorten(node.op)} has lost its bias", ADVICE, part, [node], given={key: zeros})
+
+
+def _kind(node: Node, key: str, value: Array) -> str:
+    vector = node.inputs.index(key) > 1 and value.size in (1, *value.shape)
+    return "constant" if node.family not in WEIGHTED else "bias" if vector else "weights"
 
 
 def _distance(swap: Swap) -> float:
@@ -91,9 +110,7 @@ def _edits(span: Span, swaps: Sequence[Swap]) -> Iterator[Edit]:
 
 def _describe(swap: Swap) -> tuple[str, str]:
     mine, theirs, node = swap.mine, swap.theirs, swap.node
-    place = node.inputs.index(swap.link.key)
-    vector = place > 1 and mine.size in (1, *mine.shape)
-    kind = "constant" if node.family not in WEIGHTED else "bias" if vector else "weights"
+    kind = _kind(node, swap.link.key, mine)
     subject = f"{shorten(node.op)}'s {kind} {'are' if kind == 'weights' else 'is'}"
 
     def close(a: Array, b: Array) -> bool:
