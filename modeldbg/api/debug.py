@@ -1,16 +1,13 @@
 """Starting the debugger."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from modeldbg import debugger
-from modeldbg.api.model import ModelLike, as_model
+from modeldbg.api.model import ModelLike, as_model, plan_of
 from modeldbg.api.shown import Shown
-from modeldbg.interpreter import Plan
-from modeldbg.tensors import prepare_inputs
-
-if TYPE_CHECKING:
-    from modeldbg.tensors import ImageOptions
+from modeldbg.tensors import ImageOptions, Inputs, prepare_inputs
 
 
 class Debugger(debugger.Debugger, Shown):
@@ -24,7 +21,7 @@ def debug(
     against: Any = None,
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
-    image: "ImageOptions | None" = None,
+    image: ImageOptions | None = None,
     signature: str | None = None,
     memory_bytes: int | None = None,
 ) -> Debugger:
@@ -34,12 +31,12 @@ def debug(
     `memory_bytes` (MODELDBG_MEMORY_BYTES by default) move to a temporary file.
     """
     loaded = as_model(model, signature)
+    prepare = partial(prepare_inputs, loaded, dims=dims, seed=seed, image=image)
     if against is None:
-        values = prepare_inputs(loaded, inputs, dims=dims, seed=seed, image=image).values
-        return Debugger(Plan(loaded), values, budget=memory_bytes)
+        return Debugger(plan_of(loaded), prepare(inputs), prepare, None, memory_bytes)
     from modeldbg.api.compare import compare
 
-    comparison = compare(loaded, against, inputs, dims=dims, seed=seed, image=image).subject()
+    comparison = compare(loaded, against, inputs, dims=dims, seed=seed, image=image)
     # Taken from the comparison, because recorded tensors may bring their own inputs.
-    values = {key: comparison.reference[key] for key in loaded.graph.inputs}
-    return Debugger(comparison.plan, values, comparison, budget=memory_bytes)
+    given = Inputs({key: comparison.reference[key] for key in loaded.graph.inputs}, tuple(comparison.preparation))
+    return Debugger(comparison.plan, given, prepare, comparison, memory_bytes)

@@ -1,6 +1,6 @@
 """The debugger: `Stepping`, with tensors to read, breakpoints to set and edits to make."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,13 +8,14 @@ from modeldbg.analysis.results import Comparison
 from modeldbg.debugger import breakpoints
 from modeldbg.debugger.breakpoints import Breakpoint
 from modeldbg.debugger.describe import describe, tensor_name
-from modeldbg.debugger.edits import Edit
+from modeldbg.debugger.edits import Edit, check_attributes
 from modeldbg.debugger.lookup import NodeLike, nodes_matching, nodes_of_op, suggestion
-from modeldbg.debugger.stepping import Pause, Stepping, read_only
+from modeldbg.debugger.stepping import Pause, Prepare, Stepping, read_only
 from modeldbg.errors import InputError
 from modeldbg.graph import Array, Node, Value
 from modeldbg.interpreter import Frame, Plan
 from modeldbg.interpreter.supplied import REGISTERED, as_op, as_outputs, as_stored
+from modeldbg.tensors import Inputs
 from modeldbg.text import listing, printable
 
 
@@ -25,9 +26,9 @@ class Debugger(Stepping):
     """
 
     def __init__(
-        self, plan: Plan, inputs: Mapping[str, Value], against: Comparison | None = None, *, budget: int | None = None
+        self, plan: Plan, inputs: Inputs, prepare: Prepare, against: Comparison | None, budget: int | None
     ) -> None:
-        super().__init__(plan, inputs, against, budget=budget)
+        super().__init__(plan, inputs, prepare, against, budget)
         self._watched: dict[str, None] = {}
 
     # Tensors
@@ -155,10 +156,7 @@ class Debugger(Stepping):
     def set_attribute(self, node: NodeLike, /, **attributes: Any) -> Pause:
         """Change a node's attributes, which have the format's names: `set_attribute(69, align_corners=True)`."""
         target = self._locate(node)[1]
-        known = {**dict.fromkeys(target.attributes, ()), **self.plan.format.choices(target)}
-        for name in attributes:
-            if name not in known:
-                raise InputError(f"{target} has no attribute {name!r}. It has {listing(list(known), 20) or 'none'}.")
+        check_attributes(target, attributes, self.plan.format.choices(target))
         changes = ", ".join(f"{name}={value!r}" for name, value in attributes.items())
         return self._add(Edit(f"{target} with {changes}", nodes=frozenset([target]), attributes=attributes))
 
@@ -199,6 +197,7 @@ class Debugger(Stepping):
         made, reads = self.last.writes if self.last else (), self.node.reads if self.node else ()
         for label, keys in (("made", made), ("reads", reads), ("watch", self._watched)):
             lines += [f"  {label:6}{tensor_name(key)}: {self._summary(key)}" for key in keys]
+        lines += [f"  input {line}" for line in self.preparation]
         lines += [f"  break {point.description}" for point in self.breakpoints]
         lines += [f"  edit  {edit.description}" for edit in self.edits]
         return printable("\n".join(lines))

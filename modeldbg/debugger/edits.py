@@ -4,9 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from modeldbg.errors import InputError
 from modeldbg.formats.binding import Op
 from modeldbg.graph import Graph, Model, Node, Value
 from modeldbg.interpreter import Variant
+from modeldbg.text import listing
 
 # A place in a run: the position in the main graph, then the call's number and the position for each open subgraph.
 # Places compare in the order in which the run passes them. Without its last position, a place names one call.
@@ -48,6 +52,22 @@ class Edit:
                 found.add(node)
                 changed.append(graph)
         return found
+
+
+def check_attributes(node: Node, attributes: Mapping[str, Any], choices: Mapping[str, tuple[Any, ...]]) -> None:
+    """An op trusts its file, so it would quietly take padding="same" for VALID, or align_corners="no" for true."""
+    known = {**dict.fromkeys(node.attributes, ()), **choices}
+    if not attributes:
+        raise InputError(f"Name an attribute to change. {node} has {listing(list(known), 20) or 'none'}.")
+    for name, value in attributes.items():
+        if name not in known:
+            raise InputError(f"{node} has no attribute {name!r}. It has {listing(list(known), 20) or 'none'}.")
+        listed = known[name]  # the default, then any others
+        if len(listed) > 1 and not any(np.array_equal(value, one) for one in (*listed, node.attributes.get(name))):
+            raise InputError(f"{node} cannot have {name}={value!r}. Use {', '.join(map(repr, listed))}.")
+        present = node.attributes.get(name, next(iter(listed), None))
+        if present is not None and isinstance(present, str) != isinstance(value, str):
+            raise InputError(f"{node} cannot have {name}={value!r}. Give a value of the same kind as {present!r}.")
 
 
 def overrides(edits: Sequence[Edit], graph: Graph, call: Place) -> dict[str, Value]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,11 @@ from modeldbg.debugger.timeline import Timeline
 from modeldbg.errors import InputError
 from modeldbg.graph import Model, Node, Value
 from modeldbg.interpreter import Frame, NodeError, Plan
+from modeldbg.tensors import Inputs
 from modeldbg.text import printable
+
+# Turns what a user gives into the model's inputs, with the options that the run was started with.
+Prepare: TypeAlias = Callable[[Any], Inputs]
 
 _LAPSED = "This run is not compared, because the suspect ran with other inputs or state."
 
@@ -35,16 +39,17 @@ class Stepping:
     """Each command gives a `Pause`. A node that fails pauses the run before it, with `error` set."""
 
     def __init__(
-        self, plan: Plan, inputs: Mapping[str, Value], against: Comparison | None = None, *, budget: int | None = None
+        self, plan: Plan, inputs: Inputs, prepare: Prepare, against: Comparison | None, budget: int | None
     ) -> None:
         self.plan = plan
+        self.preparation = inputs.preparation  # how each input was made, a line each
         self.reason = ""  # why it paused, if not simply because the command was done
         self.error: NodeError | None = None
         self.breakpoints: list[Breakpoint] = []
         self.edits: list[Edit] = []
-        self._comparison, self._budget = against, budget
+        self._prepare, self._comparison, self._budget = prepare, against, budget
         self._subscribers: list[Callable[[], object]] = []
-        self._timeline = Timeline(plan, _frozen(inputs), {}, self.edits, budget)
+        self._timeline = Timeline(plan, _frozen(inputs.values), {}, self.edits, budget)
 
     @property
     def model(self) -> Model:
@@ -144,13 +149,14 @@ class Stepping:
         """Go back to before the first node. Breakpoints, watches and edits stay.
 
         With `keep_state`, the variables as they are now carry over, as they do into a model's next invocation.
-        `inputs` takes the place of the present ones, in any form that `modeldbg.run` accepts.
+        `inputs`, in any form that `modeldbg.run` accepts, replaces some or all of the present ones.
         """
         given, compared = self.frames[0].given, self.against is not None
         if inputs is not None:
-            from modeldbg.tensors import prepare_inputs
-
-            given, self._comparison = _frozen(prepare_inputs(self.model, inputs).values), None
+            fresh = self._prepare(inputs)
+            if fresh.random:
+                fresh = self._prepare([inputs, {key: given[key] for key in fresh.random}])
+            given, self.preparation, self._comparison = _frozen(fresh.values), fresh.preparation, None
         self._timeline = Timeline(self.plan, given, self.state if keep_state else {}, self.edits, self._budget)
         lapsed = compared and self.against is None
         return self._command(lambda: _LAPSED if lapsed else "")
@@ -184,7 +190,8 @@ class Stepping:
         try:
             self.reason = move() or ""
         except NodeError as error:
-            self.error, self.reason = error, f"{error}\nGo on with supply(), register(), or an edit."
+            ways = "undo(), another edit" if self.edits else "an edit"
+            self.error, self.reason = error, f"{error}\nGo on with {ways}, supply(outputs) or register(op, function)."
         except BaseException as error:
             self.reason = "Interrupted." if isinstance(error, KeyboardInterrupt) else f"Stopped by {error!r}."
             raise

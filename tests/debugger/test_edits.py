@@ -191,3 +191,19 @@ def test_a_function_replaces_an_op_that_we_have_only_in_its_own_debugger(tmp_pat
     register("Neg", np.abs)
     assert (debugger["y"].tolist(), debugger["total"].tolist()) == ([0.5, -1, 1.5], [1, -2, 3])
     assert modeldbg.run(debugger.model, X)["y"].tolist() == [1, -1, 3]
+
+
+@pytest.mark.parametrize(
+    ("node", "attributes", "message"),
+    [
+        (0, {"padding": "same"}, "Use 'SAME', 'VALID'"),
+        (12, {"half_pixel_centers": "no"}, "Use False, True"),
+        (0, {"stride_h": "2"}, "same kind as 2"),
+        (0, {}, "Name an attribute"),
+    ],
+)
+def test_a_value_that_an_op_would_misread_is_refused(node, attributes, message):
+    debugger = modeldbg.debug(modeldbg.sample("segmenter_float.tflite"))
+    with pytest.raises(InputError, match=message):
+        debugger.set_attribute(node, **attributes)
+    assert not debugger.edits

@@ -204,3 +204,18 @@ def test_it_prints_its_place_tensors_and_watches(tmp_path):
     ]
     debugger.resume()
     assert debugger.watched["y"].tolist() == [1, -1, 3]
+
+
+def test_a_restart_keeps_the_inputs_that_it_is_not_given(tmp_path):
+    debugger = modeldbg.debug(models.branch_and_function(tmp_path), {"x": X, "flag": True})
+    debugger.restart(inputs={"flag": False}), debugger.resume()
+    assert debugger["y"].tolist() == [-1, 2, -3]
+
+
+def test_a_restart_prepares_a_picture_as_the_first_was_and_says_how():
+    model, picture = modeldbg.sample("classifier_float.tflite"), modeldbg.sample("triangle.png")
+    debugger = modeldbg.debug(model, image=modeldbg.ImageOptions(scale="0..255"))
+    assert "random" in repr(debugger)
+    debugger.restart(inputs=picture)
+    assert debugger["image"].max() > 100
+    assert "triangle.png" in repr(debugger)
