@@ -31,7 +31,7 @@ def note_json(note: Note) -> dict[str, Any]:
 
 def _metrics_json(metrics: Metrics | None) -> dict[str, Any] | None:
     names = ("max_abs", "rmse", "cosine", "sqnr", "peak", "steps", "non_finite", "comparable")
-    return metrics and {name: getattr(metrics, name) for name in names}
+    return {name: getattr(metrics, name) for name in names} if metrics else None
 
 
 def comparison_json(result: Comparison) -> dict[str, Any]:

@@ -156,7 +156,7 @@ def _is_tie(region: "Region", node: Node) -> bool:
     if key is None or (node.op == "TopK" and key not in region.hidden and key not in region.printed):
         return False  # ONNX says which of two equal values comes first
     made = region.evaluate(keep=True)
-    inputs = [k and (made[k] if k in region.hidden else region.read(k)) for k in node.inputs]
+    inputs: list[Value] = [k and (made[k] if k in region.hidden else region.read(k)) for k in node.inputs]
     scores = graph.tensors[key].real(inputs[node.inputs.index(key)])
     printed = region.printed.get(key, Allowance())
     margin = 2 * (printed.absolute + printed.relative * float(np.abs(scores).max()))

@@ -1,5 +1,7 @@
 """Other ways to evaluate nodes that are just as correct as ours. Rerunning under them measures rounding noise."""
 
+import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,6 +20,8 @@ CARRIES_WIDE = "it carries float32 between float16 nodes"
 _WOBBLE = {"float64": 2.0**-50, "float32": 2.0**-21, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 _SUMMING = ("conv", "matmul", "reduce", "pool", "recurrent", "custom", "other")
 _UNROUNDED = (*EXACT_FAMILIES, "control", "selection", "random")
+_LONG_SUM = 1000
+_PICKING = re.compile("max|min", re.IGNORECASE)  # reductions and pools that add nothing up
 _TIPPED_SHARE = 0.03  # of quantised values; real kernel sets differ on 0.1% to 9%
 
 
@@ -84,27 +88,43 @@ class Jitter:
 
     def __init__(self, plan: Plan, seed: int, spared: Sequence[str]) -> None:
         self.plan, self.random, self.spared = plan, np.random.default_rng(seed), frozenset(spared)
+        self._fed = 0  # the size of the running node's first input
 
     def __call__(self, graph: Graph, node: Node) -> Variant | None:
         if node.family in _UNROUNDED or node in self.plan.constant_nodes(graph):
             return None
         # Nudged operands show how much an op amplifies its own inner rounding, as in a sum that cancels.
         amplifies = node.family not in ("quantise", "elementwise")
-        return Variant(before=self._operands if amplifies else None, after=partial(self._results, graph, node))
+        return Variant(
+            hook=self._normalised if node.family == "norm" else None,
+            before=self._operands if amplifies else None,
+            after=partial(self._results, graph, node),
+        )
 
     def nudge(self, value: Value, relative: float = 0.0, absolute: float = 0.0) -> Value:
         """Move each element of a float array at random. Whole numbers stay: they are often sizes or exact zeros."""
         if not isinstance(value, np.ndarray) or value.dtype.name not in _WOBBLE or not value.size:
             return value
-        x = value.astype(np.float64 if value.itemsize == 8 else np.float32)
-        reach = np.abs(x) * (relative or _WOBBLE[value.dtype.name]) + absolute
-        moved = x + reach * (2 * self.random.random(x.shape, np.float32) - 1)
-        # Past 2,048 every float16 is whole, and none of them is a size.
-        keep = x == 0 if value.dtype.name in NARROW_FLOATS else x == np.rint(x)
-        return np.where(keep | ~np.isfinite(x), x, moved).astype(value.dtype)
+        x: Array = value.astype(np.float64 if value.itemsize == 8 else np.float32)
+        with np.errstate(all="ignore"):
+            reach = np.abs(x) * (relative or _WOBBLE[value.dtype.name]) + absolute
+            moved = x + reach * (2 * self.random.random(x.shape, np.float32) - 1)
+            # Past 2,048 every float16 is whole, and none of them is a size.
+            keep = x == 0 if value.dtype.name in NARROW_FLOATS else x == np.rint(x)
+            return np.where(keep | ~np.isfinite(x), x, moved).astype(value.dtype)
 
     def _operands(self, inputs: list[Value]) -> list[Value]:
+        self._fed = np.size(inputs[0]) if inputs and isinstance(inputs[0], np.ndarray) else 0
         return [self.nudge(inputs[0]), *inputs[1:]] if inputs else inputs
+
+    def _normalised(self, call: Call) -> Any:
+        return self._drifted(call.run(), math.prod(call.args[0].shape[axis] for axis in call.params.get("axes", ())))
+
+    def _drifted(self, value: Value, terms: float) -> Value:
+        """Like terms, added one by one, round the same way each time, so the error grows with their number."""
+        if terms < _LONG_SUM or not isinstance(value, np.ndarray) or value.dtype != np.float32:
+            return value
+        return self.nudge(value, terms * 2.0**-26)
 
     def _results(self, graph: Graph, node: Node, outputs: list[Value]) -> list[Value]:
         for place, (key, value) in enumerate(zip(node.outputs, outputs, strict=False)):
@@ -115,6 +135,8 @@ class Jitter:
             if is_rounded_to_steps(graph, node, key, value):
                 outputs[place] = self._tip(value) if value.size > 1 else value
             elif value.dtype.name in _WOBBLE:
+                if node.family in ("reduce", "pool") and not _PICKING.search(node.op):
+                    value = self._drifted(value, self._fed / value.size)
                 outputs[place] = self.nudge(value, absolute=_WOBBLE[value.dtype.name] * _floor(node, value))
         return outputs
 

@@ -60,8 +60,8 @@ def _measure(reference: Array, suspect: Array, zero: float = 0.0, scale: float |
     worst, non_finite = 0, 0
     with np.errstate(all="ignore"):
         for start in range(0, left.size, BLOCK):
-            a = left[start : start + BLOCK].astype(np.float32 if narrow else np.float64, copy=False)
-            b = right[start : start + BLOCK].astype(a.dtype, copy=False)
+            a: Array = left[start : start + BLOCK].astype(np.float32 if narrow else np.float64, copy=False)
+            b: Array = right[start : start + BLOCK].astype(a.dtype, copy=False)
             if zero:
                 a, b = a - zero, b - zero
             d = b - a

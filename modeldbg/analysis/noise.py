@@ -66,7 +66,9 @@ class Noise:
         quantised = any(tensors[key].quantisation for node in region.nodes for key in node.reads)
         self.legal = list(legal_evaluations(region.plan, calls, quantised))
         small = any(getattr(value, "size", 0) < _ENOUGH_ELEMENTS for value in ours.values())
-        jitters = [("", Jitter(region.plan, seed, list(region.observed))) for seed in range(8 if small else 3)]
+        jitters: list[tuple[str, Vary]] = [
+            ("", Jitter(region.plan, seed, list(region.observed))) for seed in range(8 if small else 3)
+        ]
         for name, vary in (*self.legal, *jitters):
             try:
                 other = region.evaluate(vary, given=self._unrounded(vary) if isinstance(vary, Jitter) else None)

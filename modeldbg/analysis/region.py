@@ -1,6 +1,6 @@
 """Nodes together with what the suspect fed them and what it got: the unit that is judged and explained."""
 
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +9,7 @@ from typing import Any
 from modeldbg.analysis.judging import Judgement, judge
 from modeldbg.analysis.noise import Noise
 from modeldbg.analysis.tolerance import Allowance
-from modeldbg.graph import Graph, Node, Value
+from modeldbg.graph import Graph, Node, Value, overlay
 from modeldbg.interpreter import Execution, Frame, Plan, Vary
 
 
@@ -81,7 +81,7 @@ class Region:
     ) -> dict[str, Value]:
         """Our values for the observed tensors, or with `keep` for all. `given` overrides what the nodes are fed."""
         nodes = self.nodes if nodes is None else nodes
-        fed: Mapping[str, Value] = ChainMap(given, self.given) if given else self.given  # type: ignore[arg-type]
+        fed = overlay(given, self.given) if given else self.given
         run = Execution(self.plan, fed, nodes=nodes, state=dict(state or self.state or {}), vary=vary)
         run.root.overrides = self.observed
         readers = Counter(key for node in nodes for key in node.reads)

@@ -1,6 +1,5 @@
 """Running a model and keeping every tensor."""
 
-from collections import ChainMap
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
@@ -10,6 +9,7 @@ from modeldbg.api.model import ModelLike, as_model, plan_of
 from modeldbg.api.shown import Shown
 from modeldbg.api.suspects import RuntimeLike, advising, open_runtime
 from modeldbg.files import PathLike
+from modeldbg.graph import overlay
 from modeldbg.interpreter import Execution, Store
 from modeldbg.tensors import ImageOptions, prepare_inputs
 
@@ -48,7 +48,7 @@ def run(
             plan = plan_of(loaded)
             values = Execution(plan, given.values, state=state, values=Store()).run()
     borrowed = [node.index for node in loaded.graph.nodes if node in plan.borrowed]
-    return Trace(loaded, ChainMap(values, dict(given.values)), "modeldbg", borrowed, given.preparation)
+    return Trace(loaded, overlay(values, dict(given.values)), "modeldbg", borrowed, given.preparation)
 
 
 def load_trace(path: PathLike, model: ModelLike | None = None) -> Trace:

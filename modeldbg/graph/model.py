@@ -1,7 +1,7 @@
 """Tensors, nodes, graphs and models. All are plain frozen records, so an analysis can derive a changed copy."""
 
 import heapq
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -206,6 +206,11 @@ class Model:
     @property
     def signature(self) -> Signature | None:
         return next((signature for signature in self.signatures if signature.graph == self.entry), None)
+
+
+def overlay(*layers: Mapping[str, Value]) -> Mapping[str, Value]:
+    """Several mappings of tensors read as one, in which the first that has a key wins. Nothing is copied."""
+    return ChainMap(*layers)  # type: ignore[arg-type]
 
 
 def unique_keys(names: Sequence[str]) -> list[str]:

@@ -43,12 +43,12 @@ class Quantisation:
     def dequantise(self, stored: NDArray[Any]) -> NDArray[np.float32]:
         """The real values, as float32."""
         work = np.float32 if stored.itemsize <= 2 else np.float64
-        real = stored.astype(work)
+        real: NDArray[Any] = stored.astype(work)
         real -= self.spread(self.zero_point, stored.shape).astype(work)
         real *= self.spread(self.scale, stored.shape)
         return real.astype(np.float32, copy=False)
 
-    def quantise(self, real: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    def quantise(self, real: NDArray[Any], dtype: Any) -> NDArray[Any]:
         """The nearest stored values, saturating. For the rounding of a particular runtime, see `kernels`."""
         levels = np.rint(real / self.spread(self.scale, real.shape).astype(np.float64))
         levels = levels + self.spread(self.zero_point, real.shape)

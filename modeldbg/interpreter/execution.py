@@ -152,7 +152,8 @@ class Execution:
         if variant and variant.before:
             inputs = list(variant.before(inputs))
         op = (variant and variant.op) or step.op
-        site = Site(self.plan.model, graph, edited, step.inputs, step.outputs, self.state, variant and variant.hook)
+        hook = variant.hook if variant else None
+        site = Site(self.plan.model, graph, edited, step.inputs, step.outputs, self.state, hook)
         try:
             if op is None:
                 raise Unsupported(step.missing)

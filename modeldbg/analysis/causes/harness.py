@@ -157,6 +157,4 @@ def _types(tensor: Tensor, x: Array) -> Iterator[Mishap]:
     for name in ("float16", "float32", "float64", "int32", "int64"):
         if name != x.dtype.name:
             description = f"holds {name} bytes that are read as {x.dtype.name}"
-            yield Mishap(
-                "input.dtype", description, advice, lambda v, name=name: _bytes_of(tensor.real(v).astype(name), v)
-            )  # type: ignore[misc]
+            yield Mishap("input.dtype", description, advice, partial(_bytes_of, tensor.real(x).astype(name)))

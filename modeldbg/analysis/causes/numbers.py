@@ -40,8 +40,8 @@ def floats(case: Case) -> Iterator[Hypothesis]:
     for name, (bits, advice) in FORMATS.items():
         everything, factors, first = (partial(_round_first, name, count) for count in (len(case.inputs) + 9, 2, 1))
         # Runtimes differ in whether a bias or other constant, and the result, are rounded too.
-        ways = [(everything, everything), (factors if multiplies else first, everything), (None, everything)]
-        ways = [*([] if name == "TF32" else ways), (factors if multiplies else None, None)]
+        rounded = [(everything, everything), (factors if multiplies else first, everything), (None, everything)]
+        ways = [*([] if name == "TF32" else rounded), (factors if multiplies else None, None)]
         for number, (before, after) in enumerate(ways):
             variant, grain = Variant(before=before, after=after), 2.0**-bits if after else 0.0
             description = f"computes in {name}, though the file says float32"

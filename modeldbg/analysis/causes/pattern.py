@@ -48,15 +48,15 @@ def _whole(ours: Array, theirs: Array, close: float, channel_axis: int | None) -
     scale = np.vdot(ours, theirs) / np.vdot(ours, ours)
     if same(ours * scale, theirs):
         return f"it is scaled by {scale:.4g}"
-    for axis in (None, -1 if channel_axis is None else channel_axis):
+    for along in (None, -1 if channel_axis is None else channel_axis):
         a, b = (
-            x.reshape(1, -1) if axis is None else np.moveaxis(x, axis, 0).reshape(x.shape[axis], -1)
+            x.reshape(1, -1) if along is None else np.moveaxis(x, along, 0).reshape(x.shape[along], -1)
             for x in (ours, theirs)
         )
         a, b = a - a.mean(1, keepdims=True), b - b.mean(1, keepdims=True)
         slope = np.nan_to_num((a * b).sum(1, keepdims=True) / (a * a).sum(1, keepdims=True))
         if a.shape[1] > 3 and same(a * slope, b):
-            if axis is None:
+            if along is None:
                 return f"it is scaled by {slope.item():.4g} and offset"
             return "each channel has its own offset" if same(a, b) else "each channel has its own scale and offset"
     return ""
@@ -80,7 +80,7 @@ def _where(ours: Array, wrong: Array, channel_axis: int | None) -> str:
     first = int(wrong.argmax())
     if first > wrong.size / 10 and wrong.reshape(-1)[first:].mean() > 0.5 and wrong.sum() > 8:
         return f"the first {first / wrong.size:.0%} of it is right and the rest is wrong"
-    for words, where in (("zero", ours == 0), ("negative", ours < 0), ("positive", ours > 0)):
-        if wrong.sum() > 16 and where[wrong].all() and where.mean() < 0.8:
+    for words, such in (("zero", ours == 0), ("negative", ours < 0), ("positive", ours > 0)):
+        if wrong.sum() > 16 and such[wrong].all() and such.mean() < 0.8:
             return f"only where the right value is {words}"
     return "all over the tensor" if wrong.mean() > 0.25 else "scattered"

@@ -25,7 +25,7 @@ def scales(case: Case) -> Iterator[Hypothesis]:
     else:
         for call in case.calls:
             for param in ("multiplier", "scale"):
-                if case.node.family != "norm" and np.size(call.params.get(param)) > 1:
+                if case.node.family != "norm" and np.size(call.params.get(param, 0)) > 1:
                     variant = on_call(call.name, partial(_first_for_all, param))
                     yield Hypothesis("quantisation.per_channel", description, variant, advice)
     yield from _bias_scale(case)

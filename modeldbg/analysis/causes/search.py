@@ -3,7 +3,7 @@
 import math
 import time
 import zlib
-from collections import ChainMap, Counter, defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,7 +20,7 @@ from modeldbg.analysis.judging import gaps
 from modeldbg.analysis.metrics import as_array
 from modeldbg.analysis.region import Region
 from modeldbg.analysis.results import Progress, silent
-from modeldbg.graph import Value
+from modeldbg.graph import Value, overlay
 from modeldbg.interpreter import NodeError, Vary, replay
 
 SECONDS = 30.0
@@ -148,7 +148,7 @@ class Search:
             made = region.evaluate(theory.vary(besides), given=given, state=theory.state, nodes=nodes)
         except NodeError:
             return None
-        values = ChainMap(made, self.baseline)
+        values = overlay(made, self.baseline)
         if all(_same(values[key], self.baseline[key]) for key in self.differing):
             return None
         outcome = weigh(region, theory, self.before, values, needed_bits=self._chance_bits())
@@ -199,8 +199,5 @@ class _Effects:
         outputs = [made.get(key or "") for key in node.outputs]
         if all(_same(new, old) for key, new, old in zip(node.outputs, outputs, case.outputs, strict=False) if key):
             return 0
-        return 1 + sum(
-            zlib.crc32(np.ascontiguousarray(as_array(x)).reshape(-1).view(np.uint8)) + hash(np.shape(x))
-            for x in outputs
-            if as_array(x).dtype.kind != "O"
-        )
+        arrays = (np.ascontiguousarray(x) for x in map(as_array, outputs) if x.dtype.kind != "O")
+        return 1 + sum(zlib.crc32(x.reshape(-1).view(np.uint8).data) + hash(x.shape) for x in arrays)

@@ -1,6 +1,5 @@
 """Checking what went into and came out of a recorded run, before any node is blamed."""
 
-from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import permutations
@@ -15,7 +14,7 @@ from modeldbg.analysis.metrics import as_array, measure
 from modeldbg.analysis.region import Region
 from modeldbg.analysis.results import Finding, Trial
 from modeldbg.analysis.tolerance import Allowance
-from modeldbg.graph import Array
+from modeldbg.graph import Array, overlay
 from modeldbg.text import shorten
 
 
@@ -114,7 +113,7 @@ def check_outputs(case: Investigation) -> None:
         summary = " ".join(f"Output {shorten(key)!r} {repairs[key][1]}." for key in keys)
         advice = "Look outputs up by name, and read each with its own shape and layout."
         case.blame(Finding((), cause, True, f"{summary} Put right, it agrees.", advice, tensors=keys))
-    case.observed = ChainMap({key: value for key, (_, _, value) in repairs.items()}, case.observed)  # type: ignore[arg-type]
+    case.observed = overlay({key: value for key, (_, _, value) in repairs.items()}, case.observed)
 
 
 def _misreadings(case: Investigation, key: str, outputs: dict[str, Array]) -> Iterator[tuple[str, str, Array]]:

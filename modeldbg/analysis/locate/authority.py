@@ -1,12 +1,11 @@
 """Letting a runtime, and not our interpreter, say what is right."""
 
-from collections import ChainMap
 from collections.abc import Mapping
 
 from modeldbg.analysis.judging import gaps
 from modeldbg.analysis.locate.investigation import Investigation
 from modeldbg.analysis.region import Region
-from modeldbg.graph import Node, Value
+from modeldbg.graph import Node, Value, overlay
 from modeldbg.runtimes import Runtime
 
 
@@ -23,5 +22,5 @@ def defer_to(case: Investigation, runtime: Runtime) -> None:
             return ours
         return runtime.run_nodes(model, region.graph, region.nodes, region.given, list(region.observed))
 
-    case.reference = ChainMap(theirs, case.reference)  # type: ignore[arg-type]
+    case.reference = overlay(theirs, case.reference)
     case.authority = authority

@@ -1,6 +1,5 @@
 """One comparison under way: our own run, what was seen of the suspect, and each node's standing so far."""
 
-from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,7 @@ from modeldbg.analysis.metrics import measure_values
 from modeldbg.analysis.region import Region
 from modeldbg.analysis.results import Check, Comparison, Finding, Note, Status, Verdict
 from modeldbg.analysis.tolerance import Allowance
-from modeldbg.graph import Node, Value
+from modeldbg.graph import Node, Value, overlay
 from modeldbg.interpreter import Execution, NodeError, Plan
 from modeldbg.interpreter.store import Store
 from modeldbg.text import listing, shorten
@@ -24,7 +23,7 @@ class Investigation:
     def __init__(self, plan: Plan, inputs: Mapping[str, Value], inquiry: Inquiry) -> None:
         self.plan, self.graph, self.inputs, self.inquiry = plan, plan.model.graph, inputs, inquiry
         self.errors: dict[Node, NodeError] = {}  # for nodes that our interpreter could not run
-        self.reference: Mapping[str, Value] = ChainMap(self._run(), inputs)  # type: ignore[arg-type]
+        self.reference = overlay(self._run(), inputs)
         self.random = {node for node in self.graph.nodes if has_family(plan.model, node, "random")}
         self.observed: Mapping[str, Value] = {}
         self.printed: Mapping[str, Allowance] = {}
@@ -61,7 +60,7 @@ class Investigation:
     def region(self, nodes: Sequence[Node], observed: Mapping[str, Value] | None = None) -> Region:
         observed = self.observed if observed is None else observed
         made = {key: observed[key] for node in nodes for key in node.writes if key in observed}
-        given = ChainMap(observed, self.inputs)  # type: ignore[arg-type]
+        given = overlay(observed, self.inputs)
         return Region(self.plan, nodes, given, made, printed=self.printed, authority=self.authority)
 
     def survey(self, groups: Sequence[Sequence[Node]], observed: Mapping[str, Value] | None = None) -> None:
@@ -107,7 +106,7 @@ class Investigation:
         if unchecked:
             names = listing([repr(shorten(key)) for key in unchecked])
             self.notes.insert(0, Note("unchecked_output", f"These outputs could not be checked: {names}."))
-        suspect: Mapping[str, Value] = ChainMap(self.observed, self.inputs)  # type: ignore[arg-type]
+        suspect = overlay(self.observed, self.inputs)
         notes = [
             *sorted(self.notes, key=lambda note: note.kind != "inconclusive"),
             *remarks.on_checks(self.plan, self.checks),

@@ -1,7 +1,6 @@
 """Comparing with a runtime that we can run: watched, with its tensors exposed, and untouched, as an app gets it."""
 
 import time
-from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -18,7 +17,7 @@ from modeldbg.analysis.metrics import as_array
 from modeldbg.analysis.region import Region
 from modeldbg.analysis.results import Comparison, Finding, Note
 from modeldbg.errors import ModeldbgError, RuntimeFailure
-from modeldbg.graph import Node, Value
+from modeldbg.graph import Node, Value, overlay
 from modeldbg.interpreter import Plan
 from modeldbg.interpreter.store import Store
 from modeldbg.limits import limit
@@ -127,5 +126,5 @@ class _Witnesses:
             theirs = self.runtime.run_nodes(model, region.graph, region.behind(differing), region.given, differing)
         except ModeldbgError:
             return None
-        found = gaps(region, ChainMap(theirs, dict(region.expected)))
+        found = gaps(region, overlay(theirs, dict(region.expected)))
         return self.runtime.label if all(found[key].allowed for key in differing) else None

@@ -9,7 +9,7 @@ from modeldbg.interpreter import Plan
 
 def has_family(model: Model, node: Node, family: str) -> bool:
     """Whether a node is of `family`, or calls a subgraph with one that is."""
-    seen, stack = set(), [node]
+    seen, stack = set[int](), [node]
     while stack:
         current = stack.pop()
         if current.family == family:

@@ -59,7 +59,7 @@ def progress(delay: float = 1.0) -> Iterator[Progress]:
     if not sys.stderr.isatty() and "ipykernel" not in sys.modules:
         yield silent
         return
-    start, bars = time.monotonic(), []
+    start, bars = time.monotonic(), list[Any]()
     with ExitStack() as stack:
 
         def report(task: str, done: int, total: int) -> None:
