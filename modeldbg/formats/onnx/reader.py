@@ -56,7 +56,7 @@ def _opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
 
 
 def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
+    return "" if name == "ai.onnx" else str(name)
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class _Reader:
         outputs = tuple(output.name for output in stored.output)
         captures = _capture(stored.name, tensors, nodes, outputs, outer)
         annotate(tensors, nodes, scope.constants)
-        self.graphs[index] = Graph(index, stored.name, nodes, tensors, inputs, outputs, captures)
+        self.graphs[index] = Graph(index, str(stored.name), nodes, tensors, inputs, outputs, captures)
         return self.graphs[index]
 
     def _tensors(self, stored: GraphProto) -> tuple[dict[str, Tensor], tuple[str, ...]]:
@@ -137,6 +137,8 @@ class _Reader:
         family = "control" if function is not None else family_of(domain, op)
         if op == "Dropout" and _may_train(inputs, scope):
             family = "random"
+        if family == "movement" and attributes.get("reduction", "none") != "none":  # a scatter that does arithmetic
+            family = "reduce"
         if op == "Constant" and not domain:
             _note_constant(outputs, attributes, scope)
         version = scope.opsets.get(domain, 1)
@@ -172,7 +174,7 @@ def _resolved(stored: Iterable[AttributeProto], arguments: Mapping[str, Attribut
     for attribute in stored:
         reference = attribute.ref_attr_name
         if not reference or reference in arguments:
-            found[attribute.name] = arguments[reference] if reference else attribute
+            found[str(attribute.name)] = arguments[reference] if reference else attribute
     return found
 
 

@@ -58,7 +58,7 @@ def _dim(dim: Any) -> Dim:
     if dim.HasField("dim_value"):
         return dim.dim_value if dim.dim_value >= 0 else None
     # Exporters write these for any unknown size, so two of them need not be equal.
-    return None if dim.dim_param in ("", "?", "None", "-1") else dim.dim_param
+    return None if dim.dim_param in ("", "?", "None", "-1") else str(dim.dim_param)
 
 
 def constant(stored: TensorProto, index: int, external: ExternalData) -> Tensor:

@@ -268,6 +268,7 @@ STATISTICS = [floats(4), -floats(4), floats(4) / 2, np.abs(floats(4))]
 SPECIFIC = [
     (7, "Clip", [X], {"min": -0.5}),
     (11, "Clip", [X, None, np.float32(0.5)], {}),
+    (13, "Clip", [np.float32([np.inf, -np.inf, 1]), np.float32(0)], {}),
     (7, "Squeeze", [X[:1, :1]], {"axes": [1]}),
     (11, "Squeeze", [X[:1, :1]], {"axes": [-3]}),
     (11, "Unsqueeze", [X], {"axes": [-1, 0]}),
@@ -283,7 +284,7 @@ SPECIFIC = [
     (7, "LpNormalization", [X], {"p": 1, "axis": 1}),
     (7, "GlobalLpPool", [X], {"p": 3}),
     (7, "PRelu", [X, floats(4, 1, 1)], {}),
-    (7, "Dropout", [X], {"ratio": 0.3}),
+    (7, "Dropout", [X], {"ratio": 0.3, "outputs": 2}),
     (7, "DepthToSpace", [X], {"blocksize": 2}),
     (7, "ArgMax", [X.round()], {"axis": 2, "keepdims": 0}),
     (7, "Div", [ints(7, -7, 7, -7), ints(2, 2, -2, -2)], {}),

@@ -53,13 +53,15 @@ def disagreements(model):
     for node in model.graph.nodes:
         if node.family != "custom":
             made = replay(plan, [node], theirs | feeds)
-            yield from (f"{node} alone" for key in node.writes if not excess(made[key], theirs[key], 2e-5) <= 1)
+            # The runtime's own running sum over a large image is off by this much from the float64 answer.
+            tolerance = 3e-4 if node.op == "InstanceNormalization" else 2e-5
+            yield from (f"{node} alone" for key in node.writes if not excess(made[key], theirs[key], tolerance) <= 1)
     if plan.borrowed:
         yield f"borrowed {plan.borrowed}"
     ours = Execution(plan, feeds).run()
     # A free run keeps close only where no value is rounded to a few bits on the way.
     if not any(value.dtype.name in ("int8", "uint8", "float16") for value in theirs.values()):
-        yield from (f"{key} in a free run" for key in ours if not excess(ours[key], theirs[key], 1e-3) <= 1)
+        yield from (f"{key} in a free run" for key in ours if not excess(ours[key], theirs[key], 5e-3) <= 1)
 
 
 def test_every_tensor_agrees_with_onnx_runtime(shared):

@@ -1,7 +1,7 @@
 """Activation functions."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,10 +24,14 @@ def clip(
     low: Array | None = None,
     high: Array | None = None,
     *,
-    min: float = -math.inf,
-    max: float = math.inf,
+    min: float | None = None,
+    max: float | None = None,
 ) -> Array:
-    return site.call(kernels.clip, x, low=min if low is None else low.item(), high=max if high is None else high.item())
+    """An end that is not given is the type's own limit, so an infinity is clipped too."""
+    limits: Any = (np.finfo if x.dtype.kind == "f" else np.iinfo)(x.dtype)
+    least = low.item() if low is not None else limits.min if min is None else min
+    most = high.item() if high is not None else limits.max if max is None else max
+    return site.call(kernels.clip, x, low=least, high=most)
 
 
 @op("LeakyRelu")

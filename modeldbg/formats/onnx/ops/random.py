@@ -80,8 +80,9 @@ def dropout(
     seed: int | None = None,
 ) -> tuple[Array, Array]:
     if training is None or not training.item():
-        mask_type = bool if site.node.version >= 10 else x.dtype
-        return x, np.broadcast_to(np.ones((), mask_type), x.shape)
+        # Before opset 12 the mask is left open, and ONNX Runtime clears it.
+        kept = np.array(site.node.version >= 12, bool if site.node.version >= 10 else x.dtype)
+        return x, np.broadcast_to(kept, x.shape)
     dropped = ratio if given is None else given.item()
     mask = _generator(site, seed).uniform(size=x.shape) >= dropped
     return to_type(site, widen(x) * mask / (1 - dropped), x.dtype), mask
