@@ -63,6 +63,9 @@ class Survey:
                 self._invented.update((graph.index, key) for key in keys)
                 self.run({key: _stand_in(graph.tensors[key], None) for key in keys}, graph)
 
+    def is_stand_in(self, graph: Graph, key: str) -> bool:
+        return (graph.index, key) in self._invented
+
     def _step(self, execution: Execution) -> Visit | None:
         error = None
         try:

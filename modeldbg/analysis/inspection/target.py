@@ -11,6 +11,7 @@ from modeldbg.analysis.inspection.ceilings import within_ceilings
 from modeldbg.analysis.inspection.custom import is_custom, options_text
 from modeldbg.analysis.inspection.issues import Issue
 from modeldbg.analysis.inspection.survey import Survey, Visit
+from modeldbg.analysis.isolation import isolate
 from modeldbg.analysis.results import Progress
 from modeldbg.errors import InputError, RuntimeFailure
 from modeldbg.graph import Graph, Model, Node, Tensor, Value
@@ -127,32 +128,13 @@ class _NodeTrials:
 
     def _try(self, visit: Visit, makers: list[Node]) -> str:
         graph, node = visit.graph, visit.node
-        varying, made = self._varying[graph], {key for maker in makers for key in maker.writes}
-        tensors = {key: graph.tensors[key] for n in (*makers, node) for key in (*n.reads, *n.writes)}
-        tensors |= {key: graph.tensors[key] for key in node.attributes.get("intermediates", ())}
-        given = {}
-        for key, value in visit.given.items():
-            if key in made or tensors[key].constant or tensors[key].variable:
-                continue
-            # In the whole model a runtime can work out sizes and weights ahead, and some need to.
-            if key not in varying and isinstance(value, np.ndarray) and not varying.isdisjoint(node.reads):
-                tensors[key] = _frozen(tensors[key], value)
-            else:
-                given[key] = value
-        for key, value in visit.made.items() if visit.error is None else ():
-            if isinstance(value, np.ndarray) and tensors[key].kind == "tensor":
-                tensors[key] = replace(tensors[key], dtype=value.dtype, shape=value.shape)
+        values = {**visit.given, **(visit.made if visit.error is None else {})}
+        lifted, feeds = isolate(graph, [*makers, node], values, self._varying[graph])
         try:
-            self.runtime.run_nodes(
-                self.plan.model, replace(graph, tensors=tensors), [*makers, node], given, node.writes
-            )
+            self.runtime.run_nodes(self.plan.model, lifted, [*makers, node], feeds, node.writes)
         except (RuntimeFailure, InputError) as error:
             return _reason(error)
         return ""
-
-
-def _frozen(tensor: Tensor, value: Any) -> Tensor:
-    return replace(tensor, dtype=value.dtype, shape=value.shape, load=value.view)
 
 
 def _kind(visit: Visit, makers: Sequence[Node], varying: Collection[str]) -> Hashable:
