@@ -1,0 +1,123 @@
+// The overview: every node of the main graph in execution order, with its error or other figure.
+
+import { clamp, fill, h } from "./dom.ts";
+import { num } from "./format.ts";
+import { type Colouring, errorHeight, familyColour, FLOOR, largest } from "./graph/colouring.ts";
+import { nodeTip } from "./graph/view.ts";
+import type { Session } from "./session.ts";
+import { line, type Pen, Surface, write } from "./surface.ts";
+import { FONT, palette } from "./theme.ts";
+import type { Figure } from "./types.ts";
+
+const RIGHT = 10;
+const TOP = 7;
+const BAND = 5; // the row of verdicts, or op families, under the bars
+
+export class Strip {
+  readonly element = h("section.strip");
+  #surface: Surface;
+  #legend = h("div.legend");
+
+  constructor(private session: Session, private colouring: () => Colouring) {
+    const { main } = session;
+    this.#surface = new Surface(session, (pen) => this.#paint(pen), {
+      click: (x) => session.select(main, this.#nodeAt(x)),
+      hover: (x) => nodeTip(session, main, this.#nodeAt(x), colouring()),
+    });
+    this.#surface.canvas.ariaLabel = "Nodes in execution order";
+    fill(this.element, this.#legend, this.#surface.element);
+    for (const topic of ["selection", "pause", "colouring"] as const) session.on(topic, () => this.#update());
+  }
+
+  get #figure(): Figure | undefined {
+    return this.colouring().figure ?? (this.#compared ? undefined : this.session.scene.figures[0]);
+  }
+
+  get #compared(): boolean {
+    return !!this.session.check(this.session.main, 0);
+  }
+
+  get #left(): number {
+    return this.#figure || this.#compared ? 46 : RIGHT;
+  }
+
+  get #pitch(): number {
+    return (this.#surface.width - this.#left - RIGHT) / this.session.main.nodes.length;
+  }
+
+  #update(): void {
+    const figure = this.#figure;
+    this.element.classList.toggle("plain", !figure && !this.#compared);
+    if (figure) fill(this.#legend, `${figure.title} by node${figure.unit && `, ${figure.unit}`}`);
+    else if (!this.#compared) fill(this.#legend);
+    else {
+      const keys = [h("i.key.local"), "made here (local)", h("i.key.carried"), "carried along (accumulated)"];
+      fill(this.#legend, "Largest error by node, relative to the largest value", ...keys);
+    }
+    this.#surface.invalidate();
+  }
+
+  /** Where nodes are thinner than the pointer, a fault nearby is the one that was meant. */
+  #nodeAt(x: number): number {
+    const { main } = this.session;
+    const at = (dx: number) => clamp(Math.floor((x + dx - this.#left) / this.#pitch), 0, main.order.length - 1);
+    const near = this.#pitch < 6 ? main.order.slice(at(-4), at(4) + 1) : [];
+    return near.find((node) => this.session.status(main, node) === "fault") ?? main.order[at(0)];
+  }
+
+  #paint(pen: Pen): void {
+    const { session } = this;
+    const { main, theme, selection } = session;
+    const [figure, pitch, left] = [this.#figure, this.#pitch, this.#left];
+    const base = this.#surface.height - BAND - 7;
+    const y = (share: number) => base - share * (base - TOP);
+    const most = figure ? largest(figure) : 1;
+    const ticks = figure ? [0, 1] : this.#compared ? [0, 0.5, 1] : [];
+    pen.font = `9.5px ${FONT}`;
+    for (const tick of ticks) {
+      line(pen, theme.rule, [left, y(tick)], [this.#surface.width - RIGHT, y(tick)]);
+      write(pen, num(figure ? tick * most : 10 ** (FLOOR * (1 - tick)), 2), left - 5, y(tick), theme.faint, "right");
+    }
+    const isFault = (node: number) => session.status(main, node) === "fault";
+    // Faults come last and are never thin, so that one among 10,000 nodes is seen.
+    for (const node of [...main.order.filter((node) => !isFault(node)), ...main.order.filter(isFault)]) {
+      const status = session.status(main, node);
+      const width = Math.max(pitch > 4 ? pitch - 1 : pitch, status === "fault" ? 3 : 1);
+      const x = left + (main.rank[node] + 0.5) * pitch;
+      const error = session.check(main, node)?.local?.relative;
+      const share = figure ? clamp((figure.values[node] ?? 0) / most, 0, 1) : errorHeight(error);
+      pen.fillStyle = status === "fault" || status === "inconclusive" ? palette.status[status] : palette.local;
+      pen.fillRect(x - Math.min(width, 28) / 2, y(share), Math.min(width, 28), base - y(share));
+      pen.fillStyle = status ? palette.status[status] : familyColour(main.nodes[node].family);
+      pen.fillRect(x - width / 2, base + 2, width, BAND);
+    }
+    if (!figure) {
+      const points = main.order.flatMap((node, place): [number, number][] => {
+        const metrics = main.nodes[node].constant ? null : session.check(main, node)?.accumulated;
+        return metrics ? [[left + (place + 0.5) * pitch, y(errorHeight(metrics.relative))]] : [];
+      });
+      pen.lineWidth = pitch > 2 ? 1.5 : 0.75;
+      line(pen, palette.accumulated, ...points);
+    }
+    this.#paintPlaces(pen, selection?.graph === main ? selection.node : null);
+  }
+
+  /** Veils what the debugger has yet to run, and frames the selected node. */
+  #paintPlaces(pen: Pen, selected: number | null): void {
+    const { main, theme } = this.session;
+    const { width, height } = this.#surface;
+    const position = this.session.position(main);
+    if (position !== undefined) {
+      const x = this.#left + position * this.#pitch;
+      pen.fillStyle = `${theme.paper}90`;
+      pen.fillRect(x, 0, width - x, height);
+      pen.lineWidth = 2;
+      line(pen, theme.current, [x + 1, 1], [x + 1, height - 1]);
+    }
+    if (selected === null) return;
+    const span = Math.max(this.#pitch, 4);
+    pen.lineWidth = 1.25;
+    pen.strokeStyle = theme.accent;
+    pen.strokeRect(this.#left + (main.rank[selected] + 0.5) * this.#pitch - span / 2 - 0.5, 2, span + 1, height - 5);
+  }
+}

@@ -1,0 +1,186 @@
+"""What a view is showing, whichever kind of object it was given, and where that keeps its tensors."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from modeldbg.analysis.layout import channel_axes
+from modeldbg.analysis.overview import Overview
+from modeldbg.analysis.results import Comparison, Finding, Note
+from modeldbg.errors import InputError
+from modeldbg.graph import Array, Graph, Model, Node, Tensor, Value
+from modeldbg.interpreter import Plan
+from modeldbg.tensors import Trace
+
+if TYPE_CHECKING:
+    from modeldbg.debugger import Debugger
+
+
+@dataclass(eq=False)
+class Subject:
+    """A model with whatever is known about a run of it, or else just `arrays`."""
+
+    title: str
+    model: Model | None = None
+    comparison: Comparison | None = None
+    overview: Overview | None = None
+    trace: Trace | None = None
+    debugger: "Debugger | None" = None
+    names: tuple[str, str] = ("", "")  # of the reference and the suspect
+    arrays: Mapping[str, Array] = field(default_factory=dict)
+    channel: int | None = None  # of `arrays`
+    _channels: dict[int, dict[str, int]] = field(default_factory=dict)
+
+    @cached_property
+    def plan(self) -> Plan:
+        assert self.model is not None
+        owner = self.debugger or self.comparison
+        return owner.plan if owner else Plan(self.model)
+
+    @property
+    def findings(self) -> list[Finding]:
+        owner = self.overview or self.comparison
+        return list(owner.findings) if owner else []
+
+    @property
+    def notes(self) -> list[Note]:
+        owner = self.overview or self.comparison
+        return list(owner.notes) if owner else []
+
+    @property
+    def models(self) -> list[Model]:
+        """The model, and the second one if it is compared with one."""
+        return [model for model in (self.model, self.comparison and self.comparison.other) if model]
+
+    @property
+    def first_tensor(self) -> str | None:
+        """The tensor to open on: where the first finding or doubt is seen, or else the answer that the run gave."""
+        if self.model is None:
+            return ""
+        if self.debugger or not self.values:
+            return None
+        checks = self.comparison.checks if self.comparison else ()
+        doubts = (check.tensor for check in checks if check.status == "inconclusive")
+        return next(filter(None, chain(map(self.tensor_of, self.findings), doubts, self.model.graph.outputs)), None)
+
+    def tensor_of(self, finding: Finding) -> str | None:
+        """The main graph's tensor in which a finding is best seen."""
+        assert self.model is not None
+        graph = self.model.graph
+        seen = [key for key in finding.tensors if key in graph.tensors]
+        made = [key for index in finding.nodes for key in graph.nodes[index].writes]
+        observed = [key for key in made if self.comparison and key in self.comparison.suspect]
+        return next(chain((key for key in seen if key in made), observed, made, seen), None)
+
+    @property
+    def values(self) -> Mapping[str, Value]:
+        """The main graph's tensors in a finished run."""
+        return self.comparison.reference if self.comparison else {} if self.trace is None else self.trace
+
+    def graph(self, index: int) -> Graph:
+        return self.plan.model.graphs[index]
+
+    def channel_axis(self, graph: int, key: str) -> int | None:
+        if self.model is None:
+            return self.channel
+        if graph not in self._channels:
+            self._channels[graph] = channel_axes(self.model, self.model.graphs[graph])
+        return self._channels[graph].get(key)
+
+    def bases(self, graph: int, key: str) -> list[str]:
+        """What the suspect's tensor can be set against, the most telling first. Empty if it was not observed."""
+        comparison = self.comparison
+        if not (comparison and graph == comparison.model.entry and key in comparison.suspect):
+            return []
+        if self.debugger and not (self.debugger.against and self._is_live(graph, key)):
+            return []
+        return ["local", "accumulated"] if key in comparison.local else ["accumulated"]
+
+    def versions(self, graph: int, key: str, basis: str | None) -> dict[str, Value]:
+        """A tensor's value on each side. Empty if it has none yet."""
+        if self.model is None:
+            return dict(self.arrays)
+        if basis is None or self.comparison is None:
+            return self._own(graph, key)
+        found = {"reference": self.comparison.local[key]} if basis == "local" else self._own(graph, key)
+        found["suspect"] = self.comparison.suspect[key]
+        return found | {"replay": finding.replays[key] for finding in self.findings if key in finding.replays}
+
+    def inputs_of(self, graph: int, node: Node, basis: str | None) -> dict[str, Value]:
+        """What a node read when it made the reference that is shown under `basis`."""
+        given = {key: own["reference"] for key in node.reads if (own := self._own(graph, key))}
+        if basis == "local" and self.comparison:
+            seen = ChainMap[str, Value](self.comparison.suspect, self.comparison.local)  # type: ignore[arg-type]
+            given |= {key: seen[key] for key in node.reads if key in seen}
+        return given
+
+    def quantised(self, graph: int, key: str) -> Tensor | None:
+        """The record that says how a tensor is quantised: its own, or its counterpart's in the second model."""
+        if self.model is None:
+            return None
+        candidates = [model.graphs[graph].tensors.get(key) for model in (self.plan.model, self.model)]
+        if self.comparison and (other := self.comparison.other):
+            candidates += [other.graph.tensors.get(p.other_key) for p in self.comparison.pairs if p.key == key]
+        return next((tensor for tensor in candidates if tensor and tensor.quantisation), None)
+
+    def _own(self, graph: int, key: str) -> dict[str, Value]:
+        if self.debugger and self._is_live(graph, key):
+            return {"reference": self.debugger.tensor(key)}
+        if not self.debugger and graph == self.plan.model.entry and key in self.values:
+            return {"reference": self.values[key]}
+        tensor = self.graph(graph).tensors[key]
+        return {"reference": tensor.data} if tensor.constant else {}
+
+    def _is_live(self, graph: int, key: str) -> bool:
+        """Whether the debugger has this tensor now, and not just one of the same name in another graph."""
+        assert self.debugger is not None
+        graphs = [frame.graph for frame in self.debugger.frames]
+        places = [place for place, open_graph in enumerate(graphs) if open_graph.index == graph]
+        inner = graphs[places[-1] + 1 :] if places else []
+        hidden = any(key in other.tensors and key not in other.captures for other in inner)
+        return bool(places) and not hidden and key in self.debugger
+
+
+def subject_of(thing: Any) -> Subject:
+    if isinstance(thing, Model):
+        return Subject(thing.name, thing)
+    if isinstance(thing, Trace):
+        return Subject(thing.model.name, thing.model, trace=thing, names=(thing.runtime, ""))
+    if isinstance(thing, Comparison):
+        return _compared(thing.model, thing)
+    if isinstance(thing, Overview) or hasattr(thing, "overview"):
+        overview = thing if isinstance(thing, Overview) else thing.overview()
+        return _compared(overview.model, overview.comparison, overview=overview)
+    from modeldbg.debugger import Debugger
+
+    if isinstance(thing, Debugger):
+        return _compared(thing.model, thing.against, debugger=thing)
+    raise InputError(
+        f"Cannot show a {type(thing).__name__}. Give a model, trace, debugger or result; for an array, "
+        "use modeldbg.views.heatmap."
+    )
+
+
+def subject_of_arrays(
+    values: Mapping[str, ArrayLike], title: str, names: tuple[str, str], channel: int | None
+) -> Subject:
+    # Copied, since the page asks for parts of them long after the cell has finished.
+    arrays = {side: np.array(value) for side, value in values.items()}
+    shapes = [list(array.shape) for array in arrays.values()]
+    if shapes[0] != shapes[-1]:
+        raise InputError(f"Cannot show the difference of shapes {shapes[0]} and {shapes[-1]}. Make them equal first.")
+    rank = len(shapes[0])
+    if channel is not None and not -rank <= channel < rank:
+        raise InputError(f"channel_axis is {channel}, but the shape {shapes[0]} has no such axis.")
+    return Subject(title, names=names, arrays=arrays, channel=None if channel is None else channel % rank)
+
+
+def _compared(model: Model, comparison: Comparison | None, **more: Any) -> Subject:
+    names = (comparison.reference_name, comparison.suspect_name) if comparison else ("", "")
+    return Subject(model.name, model, comparison, names=names, **more)
