@@ -2,7 +2,16 @@
 
 from modeldbg.tensors.images import ImageOptions
 from modeldbg.tensors.inputs import Inputs, prepare_inputs
-from modeldbg.tensors.recorded import Recorded, read_recorded
+from modeldbg.tensors.recorded import Recorded, open_recording, read_recorded
 from modeldbg.tensors.trace import Trace, load_trace
 
-__all__ = ["ImageOptions", "Inputs", "Recorded", "Trace", "load_trace", "prepare_inputs", "read_recorded"]
+__all__ = [
+    "ImageOptions",
+    "Inputs",
+    "Recorded",
+    "Trace",
+    "load_trace",
+    "open_recording",
+    "prepare_inputs",
+    "read_recorded",
+]

@@ -1,6 +1,7 @@
 """Making a given array into what an input declares, where that changes no meaning."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ def conform(record: Record, model: Model, key: str) -> tuple[Value, str]:
     tensor = model.graph.tensors[key]
     if tensor.kind != "tensor":
         return record.data, ""
+    record = _way_that_fits(record, tensor)
     try:
         array = _from_bytes(record.data, tensor) if record.form == "bytes" else np.asarray(record.data)
     except (ValueError, TypeError):
@@ -35,6 +37,20 @@ def holds(array: Array, dtype: np.dtype[Any]) -> bool:
     low, high = (0, 1) if dtype.kind == "b" else integer_range(dtype)
     whole = not is_float(array.dtype) or bool((array == np.rint(array)).all())
     return not array.size or (whole and low <= array.min().item() and array.max().item() <= high)
+
+
+def _way_that_fits(record: Record, tensor: Tensor) -> Record:
+    """Of the ways to read a text, the one with the right number of values."""
+    fitting = {}
+    for way in (record, *record.others) if record.others else ():
+        with suppress(InputError):
+            fitting[_shaped(way.data, tensor, False).size] = way
+    if len(fitting) > 1:
+        raise InputError(
+            f"can be read as {' or '.join(f'{size:,}' for size in fitting)} values, since it may have decimal commas "
+            "or numbered rows. Write it as one line with decimal points, or save it as .npy."
+        )
+    return next(iter(fitting.values()), record)
 
 
 def _from_bytes(data: Array, tensor: Tensor) -> Array:
@@ -92,8 +108,10 @@ def _typed(array: Array, tensor: Tensor, untyped: bool, as_bytes: bool) -> tuple
     floats = is_float(array.dtype)
     if (floats or is_integer(array.dtype) or array.dtype.kind == "b") and not is_text(dtype):
         if not is_integer(dtype) and dtype.kind != "b":
-            if floats or untyped:
-                return array.astype(dtype), change
+            with np.errstate(over="ignore"):
+                converted = array.astype(dtype)
+            if (floats or untyped) and np.array_equal(np.isinf(converted), np.isinf(array)):
+                return converted, change
         elif (untyped or not floats or tensor.quantisation) and holds(array, dtype):
             # int8 for uint8 is a mistake even where the values happen to fit.
             if untyped or array.itemsize != dtype.itemsize or not tensor.quantisation:

@@ -60,15 +60,21 @@ def is_image(path: Path) -> bool:
 
 
 def open_image(path: Path) -> "Image":
-    """The picture upright, in 8-bit colour, or as floats from 0 to 255 if it is deep grey."""
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     with reading(path), Image.open(path) as stored:
         check_size((stored.height, stored.width), 4, "its picture")
-        image = ImageOps.exif_transpose(stored)
-        if image.mode.startswith("I"):
-            return Image.fromarray(np.asarray(image, np.float32) / 257)
-        return image if image.mode == "F" else image.convert("RGBA" if image.has_transparency_data else "RGB")
+        return upright(stored)
+
+
+def upright(stored: "Image") -> "Image":
+    """The picture as a viewer turns it, in 8-bit colour, or as floats from 0 to 255 if it is deep grey."""
+    from PIL import Image, ImageOps
+
+    image = ImageOps.exif_transpose(stored)
+    if image.mode.startswith("I"):
+        return Image.fromarray(np.asarray(image, np.float32) / 257)
+    return image if image.mode == "F" else image.convert("RGBA" if image.has_transparency_data else "RGB")
 
 
 def image_input(

@@ -11,7 +11,7 @@ import numpy as np
 from modeldbg.errors import InputError
 from modeldbg.graph import Model, Value
 from modeldbg.tensors.conform import conform
-from modeldbg.tensors.images import ImageOptions, image_input, is_image, open_image
+from modeldbg.tensors.images import ImageOptions, image_input, is_image, open_image, upright
 from modeldbg.tensors.naming import Names
 from modeldbg.tensors.records import Record, read_dump
 from modeldbg.tensors.sizes import choose_sizes, image_layout
@@ -109,7 +109,7 @@ class _Given:
         elif isinstance(item, os.PathLike) or (isinstance(item, str) and not self._is_words(item, key)):
             self._add_file(os.fspath(item), key)
         elif hasattr(item, "getbands"):
-            self.pictures[self._claim(key, picture=True)] = item.convert("RGBA"), "an image"
+            self.pictures[self._claim(key, picture=True)] = upright(item), "an image"
         elif item is not None or key is not None:
             key = self._claim(key)
             self.records[key] = Record(key, item, "array" if hasattr(item, "dtype") else "numbers"), ""
@@ -131,14 +131,16 @@ class _Given:
         dump = read_dump(path)
         self.remarks += dump.remarks
         found = self._inputs_among(dump.records)
-        lone = dump.records[0] if len(dump.records) == 1 and not dump.problems else None
+        # A lone number beside a list is a length or a timing.
+        lists = [record for record in dump.records if record.form == "array" or record.data.size > 1] or dump.records
+        lone = lists[0] if len(lists) == 1 and not dump.problems else None
         # A lone array's name is only its file's, or a label; one that was saved under a name must have the right one.
         unnamed = lone is not None and (lone.form != "array" or lone.name == "arr_0" or path.name.startswith(lone.name))
         if key is not None:
             found = {key: found[key]} if key in found else {key: lone} if lone else {}
         elif lone and unnamed and not found:
             found = {self._claim(None): lone}
-        strays = [record for record in dump.records if record not in found.values() and not self.names.find(record)]
+        strays = [record for record in lists if record not in found.values() and not self.names.find(record)]
         missing = key is None and len(found) < len(self.model.graph.inputs)
         if not found or (missing and (dump.problems or (strays and not any(record.layer for record in strays)))):
             held = listing([str(record) for record in strays or dump.records])

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from modeldbg.graph import Model
 from modeldbg.tensors.records import Record
+from modeldbg.tensors.records.armnn import OWN_LAYERS
 
 _POSITION = re.compile(r"(input|output)s?(?:[ _]?tensor)?[ _\[]*(\d+)\]?", re.IGNORECASE)
 _TRTEXEC_LONGEST = 150
@@ -41,7 +42,7 @@ class Names:
         """The tensor that a name such as output_1 or #17 points at."""
         if re.fullmatch(r"#\d+", record.name):
             return self._by_index.get(int(record.name[1:]))
-        found = _POSITION.fullmatch(record.name.removesuffix("_native"))
+        found = _POSITION.fullmatch(record.place or record.name.removesuffix("_native"))
         if not found:
             return None
         keys = self.graph.inputs if found[1].lower() == "input" else self.graph.outputs
@@ -49,7 +50,7 @@ class Names:
 
     def is_extra(self, record: Record) -> bool:
         """Whether it is one of Arm NN's own layers, which no tensor of the model stands for."""
-        if record.name.startswith(("Constant:", "Reshape_for:")):
+        if record.name.startswith(OWN_LAYERS):
             return True
         return record.layer is not None and not record.layer[2] and self._fused(record.layer[1])
 

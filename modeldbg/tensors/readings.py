@@ -1,8 +1,9 @@
-"""The ways in which a record could stand for a tensor, in another type or layout, and which of them is closest."""
+"""The ways in which a record could stand for a tensor, in another type or layout, and which of them to believe."""
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,10 +13,11 @@ from modeldbg.graph.structure import is_float
 from modeldbg.tensors.conform import holds
 from modeldbg.tensors.dtypes import is_integer, is_text
 from modeldbg.tensors.records import Record
-from modeldbg.text import shape_text
 
-# Another reading replaces the plain one only if it is this many times closer, so that a fault is not read away.
-_DECISIVE = 5
+REAL = "quantised from real numbers"
+# Values prove a reading only if it is this close, and this many times closer than the rest. Unrelated values are
+# about 1.4 apart. Being merely closer proves nothing, and would read a fault away.
+_CLOSE, _DECISIVE = 0.25, 5
 _SAMPLE = 4096
 _HUGE = 1e30
 
@@ -23,28 +25,74 @@ _HUGE = 1e30
 @dataclass(frozen=True, eq=False)
 class Reading:
     array: Array
-    how: str  # what was done to the record, or ""
-    distance: float  # from the expected values, relative to their size
+    steps: tuple[str, ...] = ()  # what was done to the record's bytes, values and axes, each "" if nothing
+    distance: float = math.inf  # from the expected values, relative to their size
+    guess: bool = False  # nothing in the record itself speaks for it
+
+    @property
+    def how(self) -> str:
+        return ", ".join(filter(None, self.steps))
 
 
-def best_reading(record: Record, tensor: Tensor, expected: Array) -> Reading | None:
-    """The record in the tensor's shape and stored type, or None if it has another number of values."""
-    best = None
-    for decoded, decoding in _decodings(record, expected):
-        for typed, typing in _typings(decoded, tensor, expected):
-            for array, layout in _layouts(typed, expected.shape, record.shaped):
-                reading = Reading(array, ", ".join(filter(None, (decoding, typing, layout))), distance(array, expected))
-                guessed = layout.startswith("read as")
-                if best is None or reading.distance * (_DECISIVE if guessed else 1) < best.distance:
-                    best = reading
-    return best
+def readings(record: Record, tensor: Tensor, expected: Array) -> list[Reading]:
+    """The record in the tensor's shape and stored type, the plainest way first. Empty if its size is wrong."""
+    record = record.of_size(expected.size)
+    return [
+        Reading(array, (decoding, typing, layout), distance(array, expected), odd_bytes or odd_values or odd_axes)
+        for decoded, decoding, odd_bytes in _decodings(record, expected)
+        for typed, typing, odd_values in _typings(decoded, tensor, expected, raw=record.layer is not None)
+        for array, layout, odd_axes in _layouts(typed, expected.shape, record.shaped)
+    ]
+
+
+def proven(options: Sequence[Reading]) -> Reading | None:
+    """The one reading that the values bear out, if there is one."""
+    best, *others = sorted(options, key=lambda reading: reading.distance)
+    alone = all(best.distance * _DECISIVE < other.distance for other in others)
+    return best if alone and best.distance < _CLOSE else None
+
+
+class Habits:
+    """How one recording writes tensors. Those before a fault show it, and those after it, far from ours, follow."""
+
+    def __init__(self) -> None:
+        self._votes: Counter[tuple[int, str]] = Counter()
+
+    def learn(self, options: Sequence[Reading]) -> None:
+        if reading := proven(options):
+            # A tensor that can be read in only one way says nothing of the others.
+            self._votes.update(
+                (stage, step)
+                for stage, step in enumerate(reading.steps)
+                if step or any(other.steps[stage] for other in options)
+            )
+
+    def choose(self, options: Sequence[Reading]) -> Reading | None:
+        """None if every reading is a guess that nothing supports."""
+        if reading := proven(options):
+            return reading
+        usual = [r for r in options if not r.guess or r.distance < _CLOSE or self._is_habit(r, options)]
+        nearest = min((reading.distance for reading in usual), default=0.0)
+        if nearest < _CLOSE:
+            usual = [reading for reading in usual if reading.distance <= nearest * _DECISIVE]
+        return max(
+            usual, key=lambda r: (sum(self._votes[step] for step in enumerate(r.steps)), not r.guess), default=None
+        )
+
+    def _is_habit(self, reading: Reading, options: Sequence[Reading]) -> bool:
+        """Whether each of its steps has been seen elsewhere, or is one that the record itself calls for."""
+        plain = {step for other in options if not other.guess for step in enumerate(other.steps)}
+        return all(not step[1] or self._votes[step] or step in plain for step in enumerate(reading.steps))
 
 
 def distance(array: Array, expected: Array) -> float:
-    """The mean difference over an even sample, relative to how much the expected values vary."""
+    """The mean difference over a scattered sample, relative to how much the expected values vary."""
     if is_text(expected.dtype) or is_text(array.dtype) or not expected.size:
         return 0.0
-    places = np.linspace(0, expected.size - 1, min(expected.size, _SAMPLE)).astype(np.intp)
+    # An even stride could fall on one channel every time; steps of the golden ratio cannot.
+    places = np.arange(min(expected.size, _SAMPLE))
+    if expected.size > _SAMPLE:
+        places = (places * 0.6180339887 % 1 * expected.size).astype(np.intp)
     got, wanted = (_finite(values.flat[places]) for values in (array, expected))
     spread = np.abs(wanted - wanted.mean()).mean() or abs(wanted.mean()) or 1.0
     return float(np.abs(got - wanted).mean() / spread)
@@ -55,53 +103,74 @@ def _finite(values: Array) -> Array:
         return np.clip(np.nan_to_num(values.real.astype(np.float64), nan=_HUGE), -_HUGE, _HUGE)
 
 
-def _decodings(record: Record, expected: Array) -> Iterator[tuple[Array, str]]:
-    data = np.asarray(record.data)
-    if record.form != "bytes":
-        if data.size == expected.size and is_text(data.dtype) == is_text(expected.dtype):
-            yield data, ""
+# Each of these gives an array, words for what it did, and whether that is a guess.
+Steps = Iterator[tuple[Array, str, bool]]
+
+
+def _decodings(record: Record, expected: Array) -> Steps:
+    data = record.data
+    if not isinstance(data, np.ndarray):
         return
-    # Not float16 for float32: a file of half the size is far more often one that was cut short.
-    other = np.float64 if is_float(expected.dtype) else np.int32
-    for dtype in dict.fromkeys(map(np.dtype, (expected.dtype, np.float32, other))):
+    if record.form != "bytes":
+        if data.size == expected.size and is_text(data.dtype) == is_text(expected.dtype) and not data.dtype.names:
+            yield data, "", False
+        return
+    others = ("float32", "float16", "float64") if is_float(expected.dtype) else ("float32", "int32")
+    for dtype in dict.fromkeys(map(np.dtype, (expected.dtype, *others))):
         if data.size == expected.size * dtype.itemsize and not is_text(dtype):
-            yield data.view(dtype), "" if dtype == expected.dtype else f"read as {dtype}"
+            # Tools widen to float32 as a rule. Any other size may as well be a file cut short, or two runs.
+            widened = dtype == np.float32 and dtype.itemsize > expected.itemsize
+            own = dtype == expected.dtype
+            yield data.view(dtype), "" if own else f"read as {dtype}", not (own or widened)
 
 
-def _typings(array: Array, tensor: Tensor, expected: Array) -> Iterator[tuple[Array, str]]:
+def _typings(array: Array, tensor: Tensor, expected: Array, raw: bool) -> Steps:
+    """`raw` is for a tool that is known to write quantised tensors as they are stored."""
     dtype = expected.dtype
     with np.errstate(all="ignore"):
         if array.dtype == dtype or not (is_integer(dtype) or dtype.kind == "b"):
-            yield array.astype(dtype, copy=False), ""
+            # Narrow integers for a float tensor come from a quantised copy of the model, and have lost their scale.
+            unscaled = is_float(dtype) and is_integer(array.dtype) and array.itemsize <= 2
+            yield array.astype(dtype, copy=False), f"converted from {array.dtype}" * unscaled, unscaled
             return
         fits = holds(array, dtype)
         if fits:
-            yield array.astype(dtype), ""
+            yield array.astype(dtype), "", False
         other = np.dtype(np.uint8 if dtype == np.int8 else np.int8)
-        signed = dtype in (np.int8, np.uint8) and not fits and holds(array, other)
+        signed = dtype in (np.int8, np.uint8) and (not fits or array.dtype == other) and holds(array, other)
         if signed:
-            yield array.astype(other).view(dtype), f"its bytes read as {dtype}"
-            yield (array.astype(other).view(np.uint8) ^ 0x80).view(dtype), f"moved by 128 to {dtype}"
-        real = tensor.quantisation is not None and is_float(array.dtype) and bool(np.isfinite(array).all())
+            yield (array.astype(other).view(np.uint8) ^ 0x80).view(dtype), f"moved by 128 to {dtype}", fits
+        if signed and not fits:
+            yield array.astype(other).view(dtype), f"its bytes read as {dtype}", False
+        real = tensor.quantisation is not None and not raw and is_float(array.dtype) and bool(np.isfinite(array).all())
         if tensor.quantisation and real:
-            yield tensor.quantisation.quantise(array, dtype), "quantised from real numbers"
+            yield tensor.quantisation.quantise(array, dtype), REAL, fits or signed
         if not (fits or signed or real):
-            yield array, ""  # values that the type cannot hold are the fault itself
+            yield array, "", False  # values that the type cannot hold are the fault itself
 
 
-def _layouts(array: Array, shape: tuple[int, ...], shaped: bool) -> Iterator[tuple[Array, str]]:
-    sizes = [size for size in shape if size != 1]
-    own = [size for size in array.shape if size != 1]
-    if shaped and own == sizes:
-        yield array.reshape(shape), ""
-        return
-    if shaped and sorted(own) == sorted(sizes) and len(sizes) <= 5:
-        orders = itertools.permutations(range(len(sizes)))
-        for order in (order for order in orders if [own[axis] for axis in order] == sizes):
-            yield array.reshape(own).transpose(order).reshape(shape), f"transposed from {shape_text(array.shape)}"
-        return
-    yield array.reshape(shape), ""
-    if len(shape) in (3, 4, 5) and math.prod(shape):
-        for name, source, target in (("last", 1, len(shape) - 1), ("first", len(shape) - 1, 1)):
-            stored = np.moveaxis(np.broadcast_to(0, shape), source, target).shape
-            yield np.moveaxis(array.reshape(stored), target, source), f"read as channels {name}"
+def _layouts(array: Array, shape: tuple[int, ...], shaped: bool) -> Steps:
+    rank, sizes = len(shape), _long_axes(shape)
+    own = _long_axes(array.shape)
+    # A shape whose sizes are the tensor's, in another order, rules the plain reading out.
+    permuted = shaped and own != sizes and sorted(own) == sorted(sizes)
+    if not permuted:
+        yield array.reshape(shape), "", False
+    tried = [[axis for axis in range(rank) if shape[axis] != 1]]
+    moves = (("last", 1, rank - 1), ("first", rank - 1, 1)) if rank in (3, 4, 5) and array.size else ()
+    for name, source, target in moves:
+        order = [axis for axis in range(rank) if axis != source]
+        order.insert(target, source)
+        stored, long = [shape[axis] for axis in order], [axis for axis in order if shape[axis] != 1]
+        # With a shape of its own that fits as it is, only a whole recording in another layout could mean this.
+        if long not in tried and (not shaped or own == _long_axes(stored) or sorted(own) != sorted(sizes)):
+            tried.append(long)
+            yield np.moveaxis(array.reshape(stored), target, source), f"read as channels {name}", not permuted
+    if permuted and len(tried) == 1 and len(sizes) <= 5:
+        for order_ in itertools.permutations(range(len(sizes))):
+            if [own[axis] for axis in order_] == sizes:
+                yield array.reshape(own).transpose(order_).reshape(shape), f"transposed by {order_}", False
+
+
+def _long_axes(shape: Sequence[int]) -> list[int]:
+    return [size for size in shape if size != 1]

@@ -1,8 +1,10 @@
 """Matching recorded tensors to a model's own."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from modeldbg.errors import InputError
 from modeldbg.graph import Array, Model, Value
 from modeldbg.graph.structure import is_float
 from modeldbg.tensors.naming import Names
-from modeldbg.tensors.readings import Reading, best_reading
+from modeldbg.tensors.readings import REAL, Habits, Reading, readings
 from modeldbg.tensors.records import Dump, Record, from_mapping, read_dump
 from modeldbg.text import listing, shape_text, shorten
 
@@ -28,29 +30,34 @@ class Recorded:
     name: str
     values: dict[str, Value] = field(default_factory=dict, repr=False)
     digits: dict[str, int] = field(default_factory=dict, repr=False)  # significant digits, for printed floats
-    decimals: dict[str, int] = field(default_factory=dict, repr=False)  # where none was printed past that place
+    decimals: dict[str, int] = field(default_factory=dict, repr=False)  # where the number of decimals was fixed
     remarks: list[str] = field(default_factory=list)  # renamings and changes of layout or type
     problems: list[str] = field(default_factory=list)  # truncated and unmatched records
 
 
-def read_recorded(source: Any, model: Model, expected: Mapping[str, Value]) -> Recorded:
-    """Read a file, folder, mapping or lone output. `expected` is our own run, for shapes, types and values."""
-    name = "the given tensors"
+def open_recording(source: Any) -> Dump:
+    """Parse a file, folder, mapping, list of outputs or lone output, once for any number of `read_recorded` calls."""
+    if isinstance(source, Dump):
+        return source
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        name, dump = path.resolve().name, read_dump(path)
-    elif isinstance(source, Mapping):
-        dump = from_mapping(source)
-    elif isinstance(source, list | tuple) and all(isinstance(item, np.ndarray) for item in source):
-        dump = Dump([Record(f"output_{place}", item) for place, item in enumerate(source)])
-    else:
-        dump = Dump([Record("", np.asarray(source))])
-    recorded = Recorded(name, remarks=dump.remarks, problems=dump.problems)
+        return replace(read_dump(path), name=path.resolve().name)
+    if isinstance(source, Mapping):
+        return from_mapping(source)
+    if isinstance(source, list | tuple) and all(isinstance(item, np.ndarray) for item in source):
+        return Dump([Record(f"output_{place}", item) for place, item in enumerate(source)])
+    return from_mapping({"": source})
+
+
+def read_recorded(source: Any, model: Model, expected: Mapping[str, Value]) -> Recorded:
+    """Match what `open_recording` takes to the model. `expected` is our own run, for shapes, types and values."""
+    dump = open_recording(source)
+    recorded = Recorded(dump.name, remarks=list(dump.remarks), problems=list(dump.problems))
     _Matcher(model, expected, recorded).match(dump.records)
     if not recorded.values:
         outputs = [f"{shorten(key)!r} {shape_text(np.shape(expected.get(key)))}" for key in model.graph.outputs]
         raise InputError(
-            f"Nothing in {name} matches a tensor of {model.name}. {' '.join(recorded.problems[:3])} "
+            f"Nothing in {dump.name} matches a tensor of {model.name}. {' '.join(recorded.problems[:3])} "
             f"Name each record after its tensor; the outputs are {listing(outputs)}."
         )
     return recorded
@@ -59,7 +66,9 @@ def read_recorded(source: Any, model: Model, expected: Mapping[str, Value]) -> R
 class _Matcher:
     def __init__(self, model: Model, expected: Mapping[str, Value], recorded: Recorded) -> None:
         self.graph, self.names, self.expected, self.recorded = model.graph, Names(model), expected, recorded
-        self._sizes: dict[int, list[str]] = {}
+        self.habits = Habits()
+        self.claims: dict[str, tuple[Record, list[Reading], str]] = {}  # by key, with why if not by name
+        self.changes: dict[str, list[str]] = {}  # each change, with the records that it was made to
 
     def match(self, records: Sequence[Record]) -> None:
         """By name first, then by position, and last by size and value."""
@@ -68,13 +77,21 @@ class _Matcher:
         records.sort(key=lambda record: record.name not in self.graph.tensors)
         unnamed = [record for record in records if not self._take(record, self.names.find(record), named=True)]
         rest = [record for record in unnamed if not self._take(record, self.names.by_position(record), named=False)]
+        # Numbers that fit no tensor, such as a timing in the same log, do not make the others a crowd.
+        alone = sum(bool(self._of_size(record)) for record in rest) <= len(self.graph.outputs)
         for record in rest:
-            if record.layer or not self._take_by_value(record, alone=len(rest) <= len(self.graph.outputs)):
+            if record.layer or not self._take_by_value(record, alone):
                 self.recorded.problems.append(f"{_described(record)} matches no tensor of the model.")
+        for key, (record, options, why) in self.claims.items():
+            if reading := self.habits.choose(options):
+                self._keep(record.of_size(reading.array.size), key, reading, why)
+            else:
+                self._refuse(record, key)
+        self.recorded.remarks += [f"{listing(names, 3)}: {change}." for change, names in self.changes.items()]
 
     def _take(self, record: Record, key: str | None, named: bool) -> bool:
         """Whether the record has been dealt with, as that tensor or as a problem."""
-        if key is None or key in self.recorded.values:
+        if key is None or key in self.claims:
             return False
         if key not in self.expected:
             if not self.graph.tensors[key].constant:
@@ -84,57 +101,73 @@ class _Matcher:
         if not isinstance(expected, np.ndarray):
             self.recorded.values[key] = record.data
             return True
-        reading = best_reading(record, self.graph.tensors[key], expected)
-        if reading is None and named and _reshaped_by_fault(record, key, expected):
-            reading = Reading(record.data, "", np.inf)
-        if reading is not None:
-            self._keep(record, key, reading)
+        options = readings(record, self.graph.tensors[key], expected)
+        if not options and named and _reshaped_by_fault(record, key, expected):
+            options = [Reading(record.data)]
+        if options:
+            self._claim(key, record, options)
         elif named:
-            self.recorded.problems.append(
-                f"{_described(record)} was not used: {shorten(key)!r} is {expected.dtype} "
-                f"{shape_text(expected.shape)}. It is cut short, or from another model or input size."
-            )
-        return reading is not None or named
+            self._refuse(record, key)
+        return bool(options) or named
+
+    def _claim(self, key: str, record: Record, options: list[Reading], why: str = "") -> None:
+        self.habits.learn(options)
+        self.claims[key] = record, options, why
+
+    def _refuse(self, record: Record, key: str) -> None:
+        expected = self.expected[key]
+        self.recorded.problems.append(
+            f"{_described(record)} was not used: {shorten(key)!r} is {expected.dtype} {shape_text(expected.shape)}. "
+            "It is cut short, or from another model or input size."
+        )
 
     def _take_by_value(self, record: Record, alone: bool) -> bool:
-        if not isinstance(record.data, np.ndarray):
-            return False
-        sizes = {record.data.size // width for width in ((1, 2, 4, 8) if record.form == "bytes" else (1,))}
-        keys = [key for size in sizes for key in self._of_size(size) if key not in self.recorded.values]
-        found = [(best_reading(record, self.graph.tensors[key], self.expected[key]), key) for key in keys]
-        # Of equal tensors, such as a value and its reshaped copy, an output is the likeliest to have been recorded.
-        ranked = sorted(
-            ((reading, key) for reading, key in found if reading),
-            key=lambda pair: (pair[0].distance, pair[1] not in self.graph.outputs),
-        )
-        outputs = [pair for pair in ranked if pair[1] in self.graph.outputs]
-        close = [pair for pair in ranked if pair[0].distance < _CLOSE and _distinctive(pair[0].array)]
+        found = []
+        for key in self._of_size(record):
+            options = readings(record, self.graph.tensors[key], self.expected[key])
+            if reading := options and self.habits.choose(options):
+                # Of equal tensors, such as a value and its reshaped copy, an output is the likeliest to be recorded.
+                found.append(((reading.distance, key not in self.graph.outputs), key, reading, options))
+        found.sort(key=lambda entry: entry[0])
+        outputs = [entry for entry in found if entry[1] in self.graph.outputs]
+        close = [entry for entry in found if entry[2].distance < _CLOSE and _distinctive(entry[2].array)]
         # A few unnamed records are the outputs, even if a faulty one looks like the tensor before it.
         is_input = bool(close) and close[0][1] in self.graph.inputs and len(self.graph.outputs) > 1
         chosen = outputs if alone and outputs and not is_input else close
         if chosen:
-            self._keep(record, chosen[0][1], chosen[0][0], "by its size" if chosen is outputs else "by its values")
+            self._claim(chosen[0][1], record, chosen[0][3], "by its size" if chosen is outputs else "by its values")
         return bool(chosen)
 
-    def _of_size(self, size: int) -> list[str]:
-        if not self._sizes:
-            for key in self.expected:
-                value = self.expected[key]
-                if isinstance(value, np.ndarray) and key in self.graph.tensors:
-                    self._sizes.setdefault(value.size, []).append(key)
-        return self._sizes.get(size, [])
+    def _of_size(self, record: Record) -> list[str]:
+        """The unclaimed tensors with as many values as the record may have."""
+        widths = (1, 2, 4, 8) if record.form == "bytes" else (1,)
+        sizes = {getattr(way.data, "size", 0) / width for way in (record, *record.others) for width in widths}
+        return [key for size in sorted(sizes) for key in self._sizes.get(size, ()) if key not in self.claims]
 
-    def _keep(self, record: Record, key: str, reading: Reading, why: str = "") -> None:
-        recorded = self.recorded
+    @cached_property
+    def _sizes(self) -> dict[float, list[str]]:
+        found: dict[float, list[str]] = {}
+        for key, value in self.expected.items():
+            if isinstance(value, np.ndarray) and value.size and key in self.graph.tensors:
+                found.setdefault(value.size, []).append(key)
+        return found
+
+    def _keep(self, record: Record, key: str, reading: Reading, why: str) -> None:
+        recorded, quantisation = self.recorded, self.graph.tensors[key].quantisation
         recorded.values[key] = np.asarray(reading.array, order="C")
         if record.digits and is_float(reading.array.dtype):
             recorded.digits[key] = record.digits
             if record.decimals is not None:
                 recorded.decimals[key] = record.decimals
-        renamed = record.name != key and not record.layer
-        changes = [f"taken for {shorten(key)!r} {why}".strip()] * renamed + [reading.how] * bool(reading.how)
-        if changes:
-            recorded.remarks.append(f"{record}: {', '.join(changes)}.")
+        elif record.digits and record.decimals is not None and quantisation and REAL in reading.steps:
+            # Too few decimals to tell one step from the next: say how many that leaves of the stored integer.
+            decimals = math.floor(record.decimals + math.log10(quantisation.scale.min()))
+            if decimals < 0:
+                recorded.digits[key], recorded.decimals[key] = record.digits, decimals
+        if record.name != key and not record.layer:
+            recorded.remarks.append(f"{record}: taken for {shorten(key)!r} {why}".strip() + ".")
+        if reading.how:
+            self.changes.setdefault(reading.how, []).append(str(record))
 
 
 def _reshaped_by_fault(record: Record, key: str, expected: Array) -> bool:
@@ -154,4 +187,5 @@ def _described(record: Record) -> str:
     if not isinstance(record.data, np.ndarray):
         return str(record)
     size = f"{record.data.size:,} {'bytes' if record.form == 'bytes' else 'values'}"
-    return f"{record} ({shape_text(record.data.shape) if record.shaped else size})"
+    dtype = f"{record.data.dtype} " if record.form == "array" else ""
+    return f"{record} ({dtype}{shape_text(record.data.shape) if record.shaped else size})"

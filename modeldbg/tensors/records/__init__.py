@@ -11,7 +11,7 @@ from modeldbg.errors import InputError
 from modeldbg.graph import Value
 from modeldbg.limits import check_size
 from modeldbg.tensors.npz import read_npy, read_npz
-from modeldbg.tensors.records import binary, printed, structured
+from modeldbg.tensors.records import armnn, binary, printed, structured
 from modeldbg.tensors.records.base import Dump, Record, reading
 from modeldbg.text import count, listing
 
@@ -23,11 +23,21 @@ _RUN_FOLDER = re.compile(r"(test_data_set|result|iteration)_?\d+", re.IGNORECASE
 
 
 def from_mapping(values: Mapping[str, Value]) -> Dump:
-    return Dump([Record(str(name), value) for name, value in values.items()])
+    return Dump([Record(str(name), _as_array(name, value)) for name, value in values.items()])
+
+
+def _as_array(name: str, value: Value) -> Value:
+    """A sequence of arrays and an empty optional stay as they are."""
+    if value is None or (isinstance(value, list) and all(isinstance(item, np.ndarray) for item in value)):
+        return value
+    try:
+        return np.asarray(value)
+    except (ValueError, TypeError):
+        raise InputError(f"{Record(str(name), None)} is not a regular array of numbers.") from None
 
 
 def read_dump(path: Path) -> Dump:
-    """Every record of a file or folder. Where a name comes again, as in a log of several runs, the first is kept."""
+    """Every record of a file or folder. Where a name comes again, as it does in several runs, the first is kept."""
     dump = _read_folder(path) if path.is_dir() else _read_file(path)
     first: dict[tuple[str, int], Record] = {}
     for place, record in enumerate(dump.records):
@@ -89,8 +99,8 @@ def _read_file(path: Path, relative: str | None = None) -> Dump:
             return Dump([Record(name, read_dat(file.read(), "it"))])
         if suffix == ".pb":
             return Dump([binary.read_tensor_proto(file.read(), name)])
-        if suffix != ".raw" and _is_text(head):
-            return _read_text(file.read(), name)
+        if suffix not in (".raw", ".bin") and _is_text(head):
+            return _read_text(path.read_text(json.detect_encoding(head), "replace"), name)
         data = np.fromfile(file, np.uint8)
         return Dump(binary.read_micro(data) or [binary.read_raw(data, name)])
 
@@ -101,13 +111,13 @@ def _is_text(head: bytes) -> bool:
     return legible >= 0.9 * len(text) - 1 and "\0" not in text and any(c.isalnum() and c.isascii() for c in text)
 
 
-def _read_text(data: bytes, name: str) -> Dump:
-    text = printed.without_log_prefixes(data.decode(json.detect_encoding(data), "replace"))
+def _read_text(text: str, name: str) -> Dump:
     if text.startswith("version https://git-lfs"):
         raise InputError("it is a Git LFS pointer. Run `git lfs pull` to fetch the real file")
     if re.match(r"\s*<(!doctype|html)", text, re.IGNORECASE):
         raise InputError("it is a web page. Download the raw file")
-    return printed.read_armnn(text) or structured.read_json(text, name) or printed.read_numbers(text, name)
+    text = printed.without_log_prefixes(text)
+    return armnn.read_armnn(text) or structured.read_json(text, name) or printed.read_numbers(text, name)
 
 
 def _first_turn(values: Mapping[str, Value]) -> Dump:

@@ -22,6 +22,12 @@ class Record:
     decimals: int | None = None  # digits printed after the point, if that number is fixed
     layer: tuple[int, int, str] | None = None  # Arm NN's subgraph, node and fused activation
     slot: int = 0
+    place: str = ""  # such as output_1, where its file tells that besides its name
+    others: tuple["Record", ...] = ()  # other ways to read the same text, such as with decimal commas
+
+    def of_size(self, size: int) -> "Record":
+        """The way to read it that has that many values, if there is one."""
+        return next((way for way in (self, *self.others) if getattr(way.data, "size", None) == size), self)
 
     def __str__(self) -> str:
         return repr(shorten(self.name)) if self.name else "an unnamed record"
@@ -34,6 +40,7 @@ class Dump:
     records: list[Record] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # records that are there, but cannot be read
+    name: str = "the given tensors"
 
 
 @contextmanager

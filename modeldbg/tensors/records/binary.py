@@ -16,13 +16,13 @@ _MICRO_TYPES = {0: "f4", 1: "f2", 2: "i4", 3: "u1", 4: "i8", 6: "?", 7: "i2", 9:
 
 
 def read_tensor_proto(data: bytes, name: str) -> Record:
-    """ONNX test data goes by position, so a file named for its position keeps that name."""
+    """ONNX test data goes by position, which the file's name gives."""
     from onnx import TensorProto, numpy_helper
 
     proto = TensorProto.FromString(data)
     if proto.data_location == TensorProto.EXTERNAL or not proto.data_type:
         raise InputError("it is not an ONNX tensor that holds its own values")
-    return Record(proto.name or name, numpy_helper.to_array(proto))
+    return Record(proto.name or name, numpy_helper.to_array(proto), place=name)
 
 
 def read_raw(data: Array, name: str) -> Record:

@@ -1,76 +1,40 @@
-"""Printed records, amid other output: Arm NN's debug log, and lists of numbers."""
+"""Lists of numbers, as programs print them and as people paste or save them."""
 
-import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from modeldbg.tensors.records.base import Dump, Record
 
 # logcat's formats (threadtime, time, brief, Android Studio's), and a serial monitor's time stamp.
+# It starts with the line's end before it, which is far quicker to search for than ^.
 _LOG_PREFIX = re.compile(
-    r"^(?:(?:\d{4}-)?\d\d-\d\d \d\d:\d\d:\d\d\.\d+ +"
+    r"\n(?:(?:\d{4}-)?\d\d-\d\d \d\d:\d\d:\d\d\.\d+ +"
     r"(?:\d+ +\d+ [VDIWEF] [^:\n]*: ?|(?:\d+-\d+/\S* )?[VDIWEF]/[^:\n]*: ?|\d+-\d+ +\S+ +\S+ +[VDIWEF]  )"
-    r"|[VDIWEF]/[^:\n]{1,60}: ?|\d\d:\d\d:\d\d\.\d+ -> )",
-    re.MULTILINE,
+    r"|[VDIWEF]/[^:\n]{1,60}: ?|\d\d:\d\d:\d\d\.\d+ -> )"
 )
-_ARMNN_START = re.compile(r'\{\s*(?:"layerGuid":\s*\d+,\s*)?"layer(?:Name)?":\s*"')
-_ARMNN_HEAD = re.compile(r'(.*?)",\s*"outputSlot":\s*(\d+),\s*"shape":\s*\[([\d,\s]*)\],[^\[]*?"data":\s*')
-_ARMNN_DATA = re.compile(r"[-+\[\]\d\s,.eEnaif]*")
-_ARMNN_LAYER = re.compile(r"(?!Constant:|Reshape_for:)[A-Z][\w:]*?:(\d+):(\d+)(?::([A-Z]\w*))?")
-_ARMNN_DIGITS = 6
-
-_NUMBER = r"[-+]?(?:0x[\da-f]+|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?f?|nan|inf(?:inity)?|true|false)"
-_SEPARATORS = r"""\s,;|\[\](){}"'"""
-_CELL = re.compile(rf"[^{_SEPARATORS}]+")
-_IS_NUMBER = re.compile(_NUMBER, re.IGNORECASE).fullmatch
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+(?:,\d+)?(?:e[-+]?\d+)?", re.IGNORECASE).fullmatch
+_MARKS = ";|[](){}\"'"
+_GAP = rf"[\s,{re.escape(_MARKS)}]"
+_NUMBER = r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?f?|(?i:0x[\da-f]++|nan|inf(?:inity)?|true|false))|\.\.\.|…"
+_NUMBERS = re.compile(rf"{_GAP}*+(?:(?:{_NUMBER})(?:{_GAP}++|\Z))*+")
+_DECIMAL_COMMAS = re.compile(r"\s*+(?:[-+]?\d++(?:,\d++)?(?:[eE][-+]?\d++)?(?:\s++|\Z))++")
 _WRAPPING = re.compile(
     r"\b(?:np\.|tf\.)?(?:array|tensor|u?int\d+|float\d+)\(|\b(?:dtype|device|grad_fn)=[\w.<>':]+|\bshape=\([\d, ]*\)"
     r"|(?://|#).*",
     re.IGNORECASE,
 )
-_LABEL = re.compile(r"(.*)(?::(?!\d+[\s:=\[]|\d+$)|=)(.*)")
+_LABELS = (
+    re.compile(r"(.*)(?::(?!\d+[\s:=\[]|\d+$)|=)(.*)"),
+    re.compile(r"([^,;\t\[]*)[,;\t\[](.*)"),
+    re.compile(r"(.*?):(.*)"),
+)
+_SAMPLE = 2000  # how many numbers are looked at for their digits
 
 
 def without_log_prefixes(text: str) -> str:
-    return _LOG_PREFIX.sub("", "\n".join(text.splitlines()))
-
-
-def read_armnn(text: str) -> Dump | None:
-    """None if the text has no Arm NN record."""
-    pieces = _ARMNN_START.split(text)[1:]
-    if not pieces:
-        return None
-    dump = Dump()
-    for piece in pieces:
-        head = _ARMNN_HEAD.match(piece)
-        name = head[1] if head else piece.partition('"')[0].partition("\n")[0]
-        record = _armnn_record(piece, head) if head else None
-        if record is None:
-            dump.problems.append(f"The record of {Record(name, None)} is cut short or broken into; it was not used.")
-        else:
-            dump.records.append(record)
-    return dump
-
-
-def _armnn_record(piece: str, head: re.Match[str]) -> Record | None:
-    body = _ARMNN_DATA.match(piece, head.end())
-    assert body is not None
-    shape = [int(size) for size in re.findall(r"\d+", head[3])]
-    # A log wraps long lines anywhere, even inside a number.
-    tokens = body[0].translate(str.maketrans("[],", "   ", "\n")).split()
-    if not piece.startswith("}", body.end()) or len(tokens) != math.prod(shape):
-        return None
-    try:
-        data = np.array(tokens, np.float64).reshape(shape)
-    except ValueError:
-        return None
-    found = _ARMNN_LAYER.fullmatch(head[1])
-    layer = (int(found[1]), int(found[2]), found[3] or "") if found else None
-    return Record(head[1], data, "numbers", digits=_ARMNN_DIGITS, layer=layer, slot=int(head[2]))
+    return _LOG_PREFIX.sub("\n", "\n" + text)
 
 
 @dataclass
@@ -84,76 +48,101 @@ class _Block:
 def read_numbers(text: str, name: str) -> Dump:
     """Each run of numbers is a record, named by the label or line before it. A lone one takes the file's name too."""
     blocks = [_Block("")]
-    for line in text.replace("\N{MINUS SIGN}", "-").splitlines():
-        label, body = _split_label(_WRAPPING.sub(" ", line))
-        if body is None:
-            blocks.append(_Block(label))
-            continue
+    for label, body in _labelled(text.replace("\N{MINUS SIGN}", "-")):
         # "out[3] = 0.5" and "3: 0.5" go on with the list above.
-        listed = re.fullmatch(r"(.*?)\s*\[\s*\d+\s*\]|\d+", label)
+        listed = None if body is None else re.fullmatch(r"(.{0,300}?) ?\[ *\d+ *\]|\d+", label)
         label = (listed[1] or "") if listed else label
         if label and not (listed and label == blocks[-1].name):
             blocks.append(_Block(label))
-        if _CELL.search(body):
+        if body and re.search(r"[\w.…]", body):
             blocks[-1].lines.append(body)
     blocks = [block for block in blocks if block.lines]
     dump = Dump()
     for block in blocks:
-        title = block.name or (name if len(blocks) == 1 else "")
-        tokens = _tokens(block.lines)
-        if any(token in ("...", "…") for token in tokens):
+        title, body = block.name or (name if len(blocks) == 1 else ""), "\n".join(block.lines)
+        if "..." in body or "…" in body:
             dump.problems.append(f"{Record(title, None)} was printed with '...' for most values. Print all of it.")
         else:
-            dump.records.append(numbers_record(title, tokens))
+            first, *others = (numbers_record(title, tokens) for tokens in _token_lists(body))
+            dump.records.append(replace(first, others=tuple(others)))
     return dump
 
 
+def _labelled(text: str) -> Iterator[tuple[str, str | None]]:
+    """Labels with their numbers. Lines of bare numbers come all at once; a line of other text is all label."""
+    start = 0
+    while start < len(text):
+        stop = _NUMBERS.match(text, start).end()  # type: ignore[union-attr]
+        if stop < len(text):
+            stop = max(start, text.rfind("\n", start, stop) + 1)
+        yield "", text[start:stop]
+        start = text.find("\n", stop) + 1 or len(text)
+        yield _split_label(_WRAPPING.sub(" ", text[stop:start].rstrip("\n")))
+
+
 def _split_label(line: str) -> tuple[str, str | None]:
-    """A line's label and its numbers. A line of other text is all label."""
-    if _all_numbers(line):
+    if _NUMBERS.fullmatch(line):
         return "", line
-    for found in (
-        _LABEL.fullmatch(line),
-        re.fullmatch(r"([^,;\t\[]*)[,;\t\[](.*)", line),
-        re.match(r"(.*?):(.*)", line),
-    ):
-        if found and _all_numbers(found[2]):
+    for pattern in _LABELS:
+        if (found := pattern.fullmatch(line)) and _NUMBERS.fullmatch(found[2]):
             return found[1].strip(" \t\"'"), found[2]
     return line.strip(" \t\"',;:"), None
 
 
-def _all_numbers(line: str) -> bool:
-    return all(_IS_NUMBER(cell) or cell in ("...", "…") for cell in _CELL.findall(line))
+def _token_lists(body: str) -> Iterator[list[str]]:
+    """Each way to read some lines. They differ in length, so the tensor's size can tell which is meant."""
+    spaced = body.replace('","', " ").translate(str.maketrans(_MARKS, " " * len(_MARKS)))
+    forms = [spaced.replace(",", " ")]
+    if "," in spaced and _DECIMAL_COMMAS.fullmatch(spaced):
+        forms.append(spaced.replace(",", "."))
+    for form in forms:
+        yield form.split()
+        top = [row for row in map(str.split, form.split("\n", 8)[:8]) if row]
+        if len(top) > 1 and (_counts_up(top[0]) or _counts_up([row[0] for row in top[1:]])):
+            yield from _without_indices([row for row in map(str.split, form.split("\n")) if row])
 
 
-def _tokens(lines: Sequence[str]) -> list[str]:
-    # Where something else divides the cells, or they are quoted, a comma between digits is a decimal point.
-    rows = [re.findall(r"""[^\s;|\[\](){}"']+""", line.replace('","', '" "')) for line in lines]
-    cells = [cell for row in rows for cell in row]
-    if len(cells) > 1 and all(map(_DECIMAL_COMMA, cells)) and not _counts_up([cell.split(",") for cell in cells]):
-        rows = [[cell.replace(",", ".") for cell in row] for row in rows]
-    else:
-        rows = [_CELL.findall(line) for line in lines]
-    return [row[1] for row in rows] if _counts_up(rows) else [cell for row in rows for cell in row]
+def _without_indices(rows: list[list[str]]) -> Iterator[list[str]]:
+    """A table's values without a first row or column that only numbers them, as pandas writes."""
+    for headed in (False, True) if _counts_up(rows[0]) else (False,):
+        table = rows[1:] if headed else rows
+        if headed:
+            yield [cell for row in table for cell in row]
+        if all(len(row) > 1 for row in table) and _counts_up([row[0] for row in table]):
+            yield [cell for row in table for cell in row[1:]]
 
 
-def _counts_up(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether the rows are pairs of an index and a value."""
-    if len(rows) < 3 or any(len(row) != 2 for row in rows):
-        return False
-    return any(all(row[0] == str(place) for place, row in enumerate(rows, start)) for start in (0, 1))
+def _counts_up(cells: Sequence[str]) -> bool:
+    return any(all(cell == str(place) for place, cell in enumerate(cells, start)) for start in (0, 1))
 
 
 def numbers_record(name: str, tokens: Sequence[str]) -> Record:
     """A flat record of printed numbers, with the precision that they show."""
-    tokens = [_plain_number(token.lower()) for token in tokens]
-    if all(token.lstrip("+-").isdigit() and len(token) < 19 for token in tokens):
+    if tokens and all(re.fullmatch(r"0[xX][\da-fA-F]{2}", token) for token in tokens):  # a C array, as xxd writes
+        return Record(name, np.array([int(token, 16) for token in tokens], np.uint8), "bytes", shaped=False)
+    try:
         return Record(name, np.array(tokens, np.int64), "numbers", shaped=False)
-    mantissas = [token.lstrip("+-").partition("e")[0] for token in tokens if token[-1] not in "nfy"]
-    digits = max((len(mantissa.replace(".", "").lstrip("0")) for mantissa in mantissas), default=0)
-    decimals = max((len(mantissa.partition(".")[2]) for mantissa in mantissas), default=0)
-    fixed = not any("e" in token for token in tokens)
-    return Record(name, np.array(tokens, np.float64), "numbers", False, max(digits, 1), decimals if fixed else None)
+    except (ValueError, OverflowError):
+        pass
+    try:
+        data = np.array(tokens, np.float64)
+    except ValueError:
+        tokens = [_plain_number(token.lower()) for token in tokens]
+        data = np.array(tokens, np.float64)
+    shown = np.flatnonzero(np.isfinite(data) & (data != 0))
+    sample = [tokens[place] for place in shown[:: shown.size // _SAMPLE + 1]] or tokens[:_SAMPLE]
+    return Record(name, data, "numbers", False, *_precision(sample))
+
+
+def _precision(tokens: Sequence[str]) -> tuple[int, int | None]:
+    """The most significant digits shown, and the number of decimals if it is that which was fixed."""
+    parts = [token.lower().lstrip("+-").partition("e") for token in tokens]
+    digits = [len(mantissa.replace(".", "").lstrip("0")) for mantissa, _, _ in parts]
+    decimals = [len(mantissa.partition(".")[2]) for mantissa, _, _ in parts]
+    # Trailing zeros may be trimmed, so the limit is whichever more of the numbers reach.
+    fixed = not any(e for _, e, _ in parts) and max(decimals) > 0
+    fixed = fixed and decimals.count(max(decimals)) >= digits.count(max(digits))
+    return max(*digits, 1), max(decimals) if fixed else None
 
 
 def _plain_number(token: str) -> str:

@@ -20,7 +20,8 @@ def read_json(text: str, name: str) -> Dump | None:
     if not re.match(r'\s*\[?\s*\{\s*"', text):
         return None
     # Numbers stay text, so that their printed digits can be counted. C++ prints nan and inf bare.
-    text = re.sub(r"(?<=[\s,\[])(-?(?:nan|inf))(?=\s*[,\]])", r'"\1"', text)
+    if "polygraphy_class" not in text[-4096:] and ("nan" in text or "inf" in text):
+        text = re.sub(r"(?<=[\s,\[])(-?(?:nan|inf))(?=\s*[,\]])", r'"\1"', text)
     content = json.loads(text, parse_float=str, parse_int=str, parse_constant=str)
     dump = Dump()
     if isinstance(content, list) and "dimensions" in content[0]:
@@ -39,7 +40,7 @@ def read_json(text: str, name: str) -> Dump | None:
     for key, value in ({name: content} if "array" in content else content).items():
         try:
             dump.records.append(_record(key, value))
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, AttributeError):
             dump.problems.append(f"{Record(key, None)} is not an array of numbers.")
     return dump
 
@@ -58,6 +59,6 @@ def _record(name: str, value: Any) -> Record:
         if not data.startswith(b"\x93NUMPY"):
             raise InputError("its arrays are in an old Polygraphy encoding. Save them again with a current Polygraphy")
         return Record(name, read_npy(io.BytesIO(data), name))
-    tokens = np.array(value, str)
-    record = numbers_record(name, tokens.ravel().tolist())
+    tokens = np.array(value, object)
+    record = numbers_record(name, list(map(str, tokens.flat)))
     return replace(record, data=record.data.reshape(tokens.shape), shaped=tokens.ndim > 1)
