@@ -23,6 +23,10 @@ class LiteRT:
 
     def __call__(self, inputs):
         interpreter, tensors = self.interpreter, self.model.graph.tensors
+        if entry := self.model.entry:
+            signature = self.model.signature
+            interpreter.get_signature_runner(signature.name)(**{n: inputs[key] for n, key in signature.inputs.items()})
+            return {key: interpreter.get_tensor(tensors[key].index, entry) for key in self.keys}
         for key, value in inputs.items():
             if tensors[key].shape != value.shape:
                 interpreter.resize_tensor_input(tensors[key].index, value.shape)
@@ -50,7 +54,10 @@ def assert_same(actual, expected, what="", tolerance=2e-5):
     if actual.dtype.kind in "fc":
         assert actual.dtype == expected.dtype, what
         reach = np.abs(expected[np.isfinite(expected)]).max(initial=1e-6)
-        np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * float(reach), err_msg=str(what))
+        with np.errstate(invalid="ignore"):
+            close = (np.abs(actual - expected) <= tolerance * reach).all()
+        if not close:  # the assertion is slow, but knows about NaN and prints well
+            np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * float(reach), err_msg=str(what))
     else:
         assert actual.dtype == expected.dtype or actual.dtype.kind == "O", what
         np.testing.assert_array_equal(actual, expected, err_msg=str(what))

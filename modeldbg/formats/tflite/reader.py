@@ -119,8 +119,8 @@ def _node(index: int, table: Table, codes: Sequence[_Code], keys: Sequence[str])
         )
     except ValueError as error:
         raise ValueError(f"node {index}: {error}") from None
+    stored = _bytes(table, OperatorSlot.CUSTOM_OPTIONS, OperatorSlot.CUSTOM_OFFSET)  # checked here for `expose` too
     if code.domain:
-        stored = _bytes(table, OperatorSlot.CUSTOM_OPTIONS, OperatorSlot.CUSTOM_OFFSET)
         attributes, subgraphs = read_custom(code.op, bytes(stored)), dict[str, int]()
     else:
         attributes, subgraphs = read_options(code.op, table)

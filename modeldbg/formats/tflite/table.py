@@ -18,11 +18,13 @@ _short = Struct("<H").unpack_from
 class Table:
     """Anything that points outside the data raises struct.error or ValueError."""
 
-    __slots__ = ("data", "fields", "start")
+    __slots__ = ("allowance", "data", "fields", "start")
 
-    def __init__(self, data: memoryview, pointer: int = 0) -> None:
+    def __init__(self, data: memoryview, pointer: int = 0, allowance: list[int] | None = None) -> None:
         """The table that the offset stored at `pointer` leads to."""
         self.data = data
+        # Many tables may point at one list, so a small file could take for ever. All share these bytes to read.
+        self.allowance = allowance or [4 * len(data)]
         self.start = pointer + _unsigned(data, pointer)[0]
         layout = self.start - _signed(data, self.start)[0]
         if layout < 0:
@@ -39,11 +41,11 @@ class Table:
 
     def table(self, slot: int) -> "Table | None":
         place = self.place(slot)
-        return Table(self.data, place) if place else None
+        return Table(self.data, place, self.allowance) if place else None
 
     def tables(self, slot: int) -> list["Table"]:
         start, length = self._vector(slot, 4)
-        return [Table(self.data, pointer) for pointer in range(start, start + 4 * length, 4)]
+        return [Table(self.data, pointer, self.allowance) for pointer in range(start, start + 4 * length, 4)]
 
     def integers(self, slot: int) -> tuple[int, ...]:
         start, length = self._vector(slot, 4)
@@ -68,4 +70,7 @@ class Table:
         length = _unsigned(self.data, start - 4)[0]
         if start + length * itemsize > len(self.data):
             raise ValueError("a list runs past the end")
+        self.allowance[0] -= length * itemsize
+        if self.allowance[0] < 0:
+            raise ValueError("it lists more than it has room for")
         return start, length

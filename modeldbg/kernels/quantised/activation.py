@@ -29,16 +29,9 @@ _SIGMOID_OFFSETS = (
 )
 
 
-def regrid(
-    x: Array,
-    source: Grid,
-    target: Grid,
-    rounding: Rounding,
-    clamp: tuple[int, int] | None = None,
-    multiplier: float | None = None,
-) -> Array:
-    """The same real values on another grid, clamped. `multiplier` replaces the float32 ratio of the scales."""
-    return target.store(rescale(source.steps(x), multiplier or source.scale / target.scale, rounding), clamp)
+def regrid(x: Array, source: Grid, target: Grid, rounding: Rounding, clamp: tuple[int, int] | None = None) -> Array:
+    """The same real values on another grid, clamped."""
+    return target.store(rescale(source.steps(x), target.ratio(source.scale), rounding), clamp)
 
 
 def regrid_in_float(x: Array, source: Grid, target: Grid, rounding: Rounding) -> Array:
@@ -49,12 +42,12 @@ def regrid_in_float(x: Array, source: Grid, target: Grid, rounding: Rounding) ->
 
 def leaky_relu(x: Array, source: Grid, target: Grid, rounding: Rounding, alpha: float) -> Array:
     steps = source.steps(x)
-    below = rescale(steps, source.scale * np.float32(abs(alpha)) / target.scale, rounding) * (-1 if alpha < 0 else 1)
+    below = rescale(steps, target.ratio(source.scale, abs(alpha)), rounding) * (-1 if alpha < 0 else 1)
     return np.where(steps < 0, target.store(below), regrid(x, source, target, rounding))
 
 
 def absolute(x: Array, source: Grid, target: Grid, rounding: Rounding) -> Array:
-    return target.store(rescale(np.abs(source.steps(x)), source.scale / target.scale, rounding))
+    return target.store(rescale(np.abs(source.steps(x)), target.ratio(source.scale), rounding))
 
 
 def square_root(x: Array, source: Grid, target: Grid, rounding: Rounding) -> Array:

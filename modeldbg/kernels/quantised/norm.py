@@ -1,7 +1,7 @@
 """Quantised softmax and normalisations, over the last axis."""
 
 from functools import cache, lru_cache
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def softmax_levels(
     if rounding == "float32":
         return target.store(np.rint(norm.softmax(_real(below, source), axes=(-1,), beta=beta) / target.scale))
     if x.itemsize == 2:
-        return _softmax_16(below, float(source.scale * np.float32(beta)))
+        return _softmax_16(below, float(source.scale) * beta)
     _, powers = _exponentials(float(source.scale) * beta)
     # The sum has 12 integer bits.
     inverse, shift = reciprocal(shift_away(powers, 12)[below].sum(-1, keepdims=True), 12)
@@ -84,14 +84,11 @@ def _softmax_16(below: Array, scale: float) -> Array:
 @cache
 def _tables_16() -> tuple[Array, Array]:
     """exp(x) on [-10, 0], and 1 / (1 + x) on [0, 1]."""
-    unit = Grid(np.float32(2 / 65535), 0, _INT16)
+    step: Any = np.float64(1 / 65535)  # unlike the other tables, these are worked out in float64
+    unit = Grid(2 * step, 0, _INT16)
     return (
-        coarse_table(
-            lambda x: np.exp(x, dtype=float).astype(x.dtype), Grid(np.float32(10 / 65535), 32767, _INT16), unit
-        ),
-        coarse_table(
-            lambda x: (1 / (1 + x.astype(float))).astype(x.dtype), Grid(np.float32(1 / 65535), -32768, _INT16), unit
-        ),
+        coarse_table(np.exp, Grid(10 * step, 32767, _INT16), unit),
+        coarse_table(lambda x: 1 / (1 + x), Grid(step, -32768, _INT16), unit),
     )
 
 

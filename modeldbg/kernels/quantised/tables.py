@@ -1,5 +1,6 @@
 """Functions of one quantised value, as look-up tables."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,11 +14,15 @@ from modeldbg.kernels.quantised.functions import interpolate
 
 
 class Grid(NamedTuple):
-    """A per-tensor quantised type. The scale stays float32, as products of scales are rounded to that."""
+    """A per-tensor quantised type. The scale stays float32, which is what float kernels compute in."""
 
     scale: np.float32
     zero: int
     dtype: np.dtype[Any]
+
+    def ratio(self, *scales: float | np.float32) -> float:
+        """The multiplier that brings the product of `scales` onto this grid. In float32 it would miss some ties."""
+        return math.prod(map(float, scales)) / float(self.scale)
 
     def store(self, steps: Array, clamp: tuple[int, int] | None = None) -> Array:
         """Steps from zero as stored values, saturating."""

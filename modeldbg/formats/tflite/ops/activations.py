@@ -42,7 +42,7 @@ def prelu(site: Site, x: Array, slope: Array) -> Array:
         return site.call(activation.prelu, x, slope)
     source, slopes, target = grid(site.inputs[0]), grid(site.inputs[1]), grid(site.outputs[0])
     steps = source.steps(x)
-    below = to_output(site, steps * slopes.steps(slope), source.scale * slopes.scale / target.scale)
+    below = to_output(site, steps * slopes.steps(slope), target.ratio(source.scale, slopes.scale))
     return np.where(steps < 0, below, tabled(site, x, on_levels.regrid))
 
 

@@ -22,11 +22,10 @@ def quantize(site: Site, x: Array) -> Array:
     if not quantised(site):
         scale, zero_point = (target.spread(part, x.shape) for part in (target.scale, target.zero_point))
         return site.call(quantise, x, scale=scale, zero_point=zero_point, dtype=output_type(site), rounding="away")
-    source = grid(site.inputs[0])
-    multiplier = float(source.scale) / float(grid(site.outputs[0]).scale)
     if x.itemsize == 1:
-        return tabled(site, x, regrid, None, multiplier)
-    return to_output(site, source.steps(x), multiplier)
+        return tabled(site, x, regrid)
+    source = grid(site.inputs[0])
+    return to_output(site, source.steps(x), grid(site.outputs[0]).ratio(source.scale))
 
 
 @op("DEQUANTIZE")

@@ -83,7 +83,7 @@ def mul(site: Site, a: Array, b: Array, *, fused_activation_function: Activation
     exact = np.dtype(np.float32 if a.itemsize == 1 else np.float64)
     a, b = centred(a, np.asarray(first.zero), exact), centred(b, np.asarray(second.zero), exact)
     product = site.call(binary, a, b, operation=np.multiply)
-    return to_output(site, product, first.scale * second.scale / target.scale, fused_activation_function)
+    return to_output(site, product, target.ratio(first.scale, second.scale), fused_activation_function)
 
 
 @op("DIV")
@@ -91,10 +91,7 @@ def div(site: Site, a: Array, b: Array, *, fused_activation_function: Activation
     if not quantised(site):
         return clamp_in_place(site.call(divide, a, b, integer="truncate"), real_range(fused_activation_function))
     first, second, target = _grids(site)
-    multiplier, clamp = (
-        float(first.scale / (second.scale * target.scale)),
-        stored_range(fused_activation_function, target),
-    )
+    multiplier, clamp = target.ratio(first.scale) / float(second.scale), stored_range(fused_activation_function, target)
     return site.call(divide_levels, first.steps(a), second.steps(b), multiplier=multiplier, target=target, clamp=clamp)
 
 

@@ -83,7 +83,6 @@ def transpose_conv(
     """Weights are [out, height, width, in]."""
     window = _transposed_window(padding, (stride_h, stride_w), (1, 1), weights.shape[1:3], integers(shape)[1:-1])
     product = Product(conv_transpose, window, lambda w: w.transpose(3, 0, 1, 2), fused_activation_function, data=2)
-    product.scales_in_float32 = x.dtype.kind == "u"
     return product.run(site, x, weights, bias)
 
 
@@ -172,6 +171,6 @@ def batch_matmul(
     params = {"transpose_a": adj_x, "transpose_b": adj_y}
     if a.dtype.kind == "i" and site.outputs[0] and not site.outputs[0].quantisation:
         return site.call(matmul, a, b, zero_points=(0, 0), transpose_a=adj_x, transpose_b=adj_y).astype("int32")
-    product = Product(matmul, params, hybrid=on_the_fly(asymmetric_quantize_inputs), scales_in_float32=True)
+    product = Product(matmul, params, hybrid=on_the_fly(asymmetric_quantize_inputs))
     product.hybrid_axes = (-2 if adj_x else -1,)
     return product.run(site, a, b, None)

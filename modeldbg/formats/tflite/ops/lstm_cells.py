@@ -122,6 +122,7 @@ class IntegerCell(FloatCell):
     def show(self, cell: Array, let_out: Array) -> Array:
         inner, first, call = self.inner[4], self.places.weights, self.operands.site.call
         scale, zero = (inner.scale[0], int(inner.zero_point[0])) if inner else (self.hidden.scale, self.hidden.zero)
+        zero = -zero if self.has(15) else zero  # LiteRT's sign before a projection, which moves where it saturates
         product = let_out * tanh_table(15 + self.cell_power)[cell]
         hidden = call(requantise, product, multiplier=float(2.0**-30 / scale), zero_point=zero, dtype=np.int8)
         if not self.has(15):

@@ -75,7 +75,7 @@ def svdf(
     memory = operands.recall(4, len(x), *over_time.shape)
     if quantised(site):
         source, weights, kept = (grid(site.inputs[place]) for place in (0, 1, 4))
-        multiplier = float(source.scale * weights.scale / kept.scale)
+        multiplier = kept.ratio(source.scale, weights.scale)
         sums = operands.sums(x, source.zero, 1)
         newest = site.call(requantise, sums, multiplier=multiplier, zero_point=kept.zero, dtype=kept.dtype)
     else:
@@ -85,6 +85,6 @@ def svdf(
     if quantised(site):
         # LiteRT's integer kernel ignores the activation, which converters fold into the output's range.
         sums = (kept.steps(memory) * over_time).reshape(len(x), len(over_time) // rank, -1).sum(-1)
-        return to_output(site, sums, kept.scale * grid(site.inputs[2]).scale / grid(site.outputs[0]).scale, bias=bias)
+        return to_output(site, sums, grid(site.outputs[0]).ratio(kept.scale, grid(site.inputs[2]).scale), bias=bias)
     total = (memory * operands.real(2)).reshape(len(x), len(over_time) // rank, -1).sum(-1)
     return activate(total if bias is None else total + bias, fused_activation_function)

@@ -48,7 +48,7 @@ def total(site: Site, x: Array, axes: Array, *, keep_dims: bool = False) -> Arra
     sums = np.asarray(np.add.reduce(x, over, np.int64 if x.dtype.kind in "iu" else None, keepdims=keep_dims))
     if quantised(site):
         source = grid(site.inputs[0])
-        multiplier = float(source.scale) / float(grid(site.outputs[0]).scale)
+        multiplier = grid(site.outputs[0]).ratio(source.scale)
         divisor = max(count, 1) if site.node.op == "MEAN" else 1
         return to_output(site, sums - source.zero * count, multiplier, divisor=divisor)
     if site.node.op == "MEAN":

@@ -45,7 +45,6 @@ class Product:
     hybrid: OnTheFly = "asymmetric"
     hybrid_axes: Sequence[int] | None = None  # that share a range; all but the batch by default
     rounding: Rounding = "double"
-    scales_in_float32: bool = False
 
     def run(self, site: Site, x: Array, weights: Array, bias: Array | None) -> Array:
         if quantised(site, self.data):
@@ -65,10 +64,9 @@ class Product:
         scale = stored.quantisation.scale
 
         def multiplier() -> Array:
-            product = source.scale * (scale if self.scales_in_float32 else scale.astype(np.float64))
-            return freeze(product.astype(np.float64) / float(target.scale))
+            return freeze(float(source.scale) * scale.astype(np.float64) / float(target.scale))
 
-        factor = prepared(scale, (source.scale, target.scale, self.scales_in_float32), multiplier)
+        factor = prepared(scale, (source.scale, target.scale), multiplier)
         # 16-bit activations are summed in 64 bits, unless their bias says otherwise.
         if x.itemsize == 2 and self.rounding == "double" and not _sums_in_32_bits(site, bias):
             return to_output(site, accumulator, factor, self.activation, bias, "single", 15)
