@@ -18,7 +18,7 @@ from modeldbg.graph import Model, Node
 
 OLDEST_OPSET = 7
 # The standard says too little about the classical models for a second implementation to be a fair judge.
-_LEFT_TO_RUNTIME = ("Classifier", "Regressor")
+LEFT_TO_RUNTIME = ("Classifier", "Regressor")
 _LEFT_TO_REFERENCE = ("tf_crop_and_resize", "mean")  # options of Resize and of the scatters
 # The other families copy values, or choose the type of their result themselves.
 _ARITHMETIC = (
@@ -45,7 +45,7 @@ def bind(model: Model, node: Node) -> Op | None:
     op = TABLES[node.domain].bind(node) if node.domain in TABLES else None
     if op is not None:
         op = _for_options(node, op)
-    elif schema_of(node.op, node.version, node.domain) is not None and not node.op.endswith(_LEFT_TO_RUNTIME):
+    elif schema_of(node.op, node.version, node.domain) is not None and not node.op.endswith(LEFT_TO_RUNTIME):
         op = reference.evaluate
     return in_float32(op) if op and node.family in _ARITHMETIC else op
 
