@@ -21,6 +21,9 @@ _GELU = {
 
 def _by_blocks(x: Array, fill: Callable[[Array, Array], object]) -> Array:
     """A new float array, made by `fill(piece of x, piece of the result)`."""
+    if x.dtype == np.float32 and x.ndim and x.size < 4096:  # a recurrent cell comes here at every step
+        fill(x, out := np.empty(x.shape, np.float32))
+        return out
     x = contiguous(x, float_type(x))
     out = empty(x.shape, x.dtype)
     for piece, target in blocks(x, out):
@@ -104,8 +107,8 @@ def prelu(x: Array, slope: Array | float) -> Array:
 def clip(x: Array, *, low: Any = None, high: Any = None) -> Array:
     """Limit `x` to a range, either end of which may be None. If they cross, `high` wins."""
     least, most = (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max) if x.dtype.kind in "iu" else (-math.inf, math.inf)
-    low, high = (
-        np.asarray(end if np.ndim(end) else min(max(end, least), most), x.dtype)
-        for end in (least if low is None else low, most if high is None else high)
-    )
+    low, high = least if low is None else low, most if high is None else high
+    if x.dtype.kind in "iu":
+        low, high = (end if np.ndim(end) else min(max(end, least), most) for end in (low, high))
+    low, high = np.asarray(low, x.dtype), np.asarray(high, x.dtype)
     return x.clip(low, high, out=empty(np.broadcast(x, low, high).shape, x.dtype))

@@ -14,6 +14,10 @@ from modeldbg.kernels.memory import empty
 def binary(a: Array, b: Array, *, operation: np.ufunc, clamp: Clamp = NO_CLAMP) -> Array:
     """`operation(a, b)` with broadcasting, clamped."""
     a, b = np.asarray(a), np.asarray(b)
+    if operation is np.power and a.dtype.kind == "f" and b.size == 1 and b.item() != 2 and b.item() % 1 == 0:
+        # NumPy takes a hundred times longer over a negative base, as in the cube of a GELU.
+        magnitude = np.power(np.abs(a), b)
+        return clamp_in_place(np.asarray(np.copysign(magnitude, a) if b.item() % 2 else magnitude), clamp)
     if a.size * b.size < 1 << 14 or (a.size < 1 << 14 and a.shape == b.shape):
         return clamp_in_place(np.asarray(operation(a, b)), clamp)
     dtype = operation.resolve_dtypes((a.dtype, b.dtype, None))[2]

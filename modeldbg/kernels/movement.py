@@ -51,6 +51,8 @@ def pad(
 
 def concatenate(parts: Sequence[Array], axis: int) -> Array:
     """`np.concatenate` into a recycled buffer."""
+    if parts[0].size < 64 and sum([part.size for part in parts]) < 4096:  # most often the pieces of a shape
+        return np.concatenate(parts, axis)
     shape = list(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
     return np.concatenate(parts, axis, out=empty(shape, np.result_type(*{part.dtype for part in parts})))

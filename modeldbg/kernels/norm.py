@@ -8,6 +8,7 @@ import numpy as np
 from modeldbg.graph import Array
 from modeldbg.kernels.accumulate import float_type
 from modeldbg.kernels.memory import empty
+from modeldbg.kernels.reduce import reduce, total
 
 
 def softmax(x: Array, *, axes: Sequence[int], beta: float = 1.0) -> Array:
@@ -26,13 +27,7 @@ def log_softmax(x: Array, *, axes: Sequence[int]) -> Array:
 
 def below_peak(x: Array, axes: Sequence[int]) -> Array:
     """`x` less its maximum over `axes`, so that no exponential overflows."""
-    peak = np.maximum.reduce(x, tuple(axes), keepdims=True, initial=-np.inf)
-    return np.subtract(x, peak, out=empty(x.shape, float_type(x)))
-
-
-def total(x: Array, axes: Sequence[int]) -> Array:
-    """The sum over `axes`, which are kept with size 1."""
-    return np.add.reduce(x, tuple(axes), keepdims=True)
+    return np.subtract(x, reduce(x, axes=axes, operation=np.maximum), out=empty(x.shape, float_type(x)))
 
 
 def layer_norm(

@@ -12,6 +12,7 @@ from modeldbg.kernels.memory import contiguous, empty
 from modeldbg.kernels.window import Slide
 
 _PATCH_ELEMENTS = 1 << 19  # unfolded at a time, so that memory stays bounded
+_LONG_RUN = 128  # elements on which einsum is near its full speed
 
 
 def padded(x: Array, zero: Array, dtype: np.dtype[Any], travel: Sequence[Slide], channels_last: bool) -> Array:
@@ -88,7 +89,13 @@ def depthwise(x: Array, weights: Array, travel: Sequence[Slide]) -> Array:
         return out
     by_stop, by_tap = _steps(x, 1, travel)
     target = out
-    if travel[-1].stride == 1:
+    if travel[-1].stride > 1 and channels < _LONG_RUN:
+        # Gather the cells under each tap of the last axis side by side, as if the stride were 1.
+        steps = (*x.strides[:-2], by_tap[-1], by_stop[-1], x.itemsize)
+        x = contiguous(_view(x, (*x.shape[:-2], taps[-1], stops[-1], channels), steps))
+        by_stop, by_tap = _steps(x, 1, travel[:-1])
+        by_stop, by_tap = [*by_stop, channels * x.itemsize], [*by_tap, stops[-1] * channels * x.itemsize]
+    if by_stop[-1] == channels * x.itemsize:
         # A whole row is then one run in memory, and einsum is several times faster on long runs.
         row = empty((*taps, stops[-1], channels), x.dtype)
         row[...] = weights[..., None, :]

@@ -14,6 +14,8 @@ from modeldbg.kernels import norm, pool
 from modeldbg.kernels.conv import conv, conv_transpose
 from modeldbg.kernels.matmul import matmul
 from modeldbg.kernels.quantised.requantise import requantise
+from modeldbg.kernels.quantised.resize import resize_levels
+from modeldbg.kernels.reduce import reduce
 from modeldbg.kernels.resize import resize
 from modeldbg.tensors import prepare_inputs
 from tests.conftest import ROOT
@@ -84,6 +86,24 @@ def test_resizes(rules, rng):
     check_call(rng, resize, rng.random((2, 9, 11, 3), np.float32), axes=(2, 1), sizes=rng.integers(1, 30, 2), **rules)
 
 
+@settings(max_examples=60)
+@given(conventions(resize_levels, "coordinates", "rounding"), seeds)
+def test_resizes_of_stored_values(rules, rng):
+    x, sizes = rng.integers(0, 255, (1, 5, 7, 2), np.uint8), rng.integers(1, 20, 2).tolist()
+    call = Call(resize_levels, (x,), {"sizes": sizes, **rules})
+    result = call.run()
+    index = tuple(int(rng.integers(size)) for size in result.shape)
+    rows = dict(_RETRACED[call.name](call, index)[-1].rows)
+    assert int(rows["Rounded"]) == result[index] == pytest.approx(float(rows["Weighted sum"]), abs=0.501)
+
+
+@pytest.mark.parametrize("operation", [np.add, np.multiply, np.maximum, np.minimum])
+@pytest.mark.parametrize("axes", [(-1,), (0, 2), (), (0, 1, 2)])
+def test_reductions(operation, axes):
+    rng = np.random.default_rng(0)
+    check_call(rng, reduce, rng.random((3, 4, 5), np.float32), axes=axes, operation=operation)
+
+
 def test_norms():
     rng = np.random.default_rng(0)
     x, scale, bias = rng.random((2, 3, 4), np.float32), *rng.random((2, 4), np.float32)
@@ -111,7 +131,7 @@ def test_every_node_of_a_model_is_explained_down_to_its_value(name):
         *_, step, result = explain_element(plan, node, values, node.outputs[0], index)
         assert last_number(result) == pytest.approx(float(output[index]), rel=1e-6)
         if node.family in ("conv", "matmul", "pool", "resize"):
-            tolerance = 1e-5 * np.abs(output).max() if output.dtype.kind == "f" else 0
+            tolerance = 1e-5 * float(np.abs(output).max()) if output.dtype.kind == "f" else 0
             assert last_number(step) == pytest.approx(float(output[index]), abs=tolerance), node
         elif node.op.lower() in ("transpose", "reshape", "gather", "concat", "concatenation"):
             source = dict(step.rows)

@@ -111,3 +111,19 @@ def test_only_true_ties_depend_on_the_rule(ties, expected):
 
 def test_narrow_rounds_to_the_declared_type():
     assert float(narrow(np.array(257, np.float32), dtype=ml_dtypes.bfloat16)) == 256
+
+
+@pytest.mark.parametrize("exponent", [-3, -2, 0, 1, 2, 3, 4, 0.5, np.inf, np.nan])
+def test_powers_keep_their_signs(exponent):
+    x, exponent = np.float32([-2.5, -1, -0.0, 0, 0.3, 7, np.inf, -np.inf, np.nan]), np.array(exponent, np.float32)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(binary(x, exponent, operation=np.power), x**exponent, rtol=2e-7, strict=True)
+
+
+def test_a_row_with_nan_or_infinity_spoils_only_its_own_softmax():
+    x = X.copy()
+    x[0, 0, 0, 3], x[0, 0, 1, 5], x[0, 0, 2, 1:] = np.nan, np.inf, -np.inf
+    with np.errstate(all="ignore"):
+        shares, exact = norm.softmax(x, axes=[-1]), norm.softmax(x.astype(np.float64), axes=[-1])
+    np.testing.assert_allclose(shares, exact, rtol=1e-5)
+    assert np.isnan(shares).sum() == 2 * 70 and shares[0, 0, 2, 0] == 1

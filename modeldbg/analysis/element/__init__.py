@@ -30,6 +30,8 @@ _RETRACED: dict[str, Callable[[Call, Index], list[Stage]]] = {
     "average_pool": windows.pooling,
     "window_sums": windows.pooling,
     "resize": windows.resizing,
+    "resize_levels": windows.resizing_levels,
+    "reduce": windows.reduction,
     "softmax": norms.softmax,
     "log_softmax": norms.softmax,
     "layer_norm": norms.layer_norm,

@@ -14,10 +14,11 @@ from modeldbg.kernels.accumulate import NO_CLAMP
 from modeldbg.text import shorten
 
 # Kernels whose result at an index depends only on what broadcasts to that index.
-POINTWISE = frozenset(
-    """binary unary divide modulo round_to_integer narrow sigmoid erf gelu softplus hard_sigmoid hard_swish elu prelu
-    clip batch_norm quantise dequantise requantise align divide_levels divide_sums map_levels""".split()
-)
+POINTWISE = frozenset((
+    "binary", "unary", "divide", "modulo", "round_to_integer", "narrow", "sigmoid", "erf", "gelu", "softplus",
+    "hard_sigmoid", "hard_swish", "elu", "prelu", "clip", "batch_norm", "quantise", "dequantise",
+    "requantise", "align", "divide_levels", "divide_sums", "map_levels",
+))  # fmt: skip
 
 
 def any_call(call: Call, index: Index, result: Array) -> list[Stage]:
@@ -52,7 +53,8 @@ def stored_value(tensor: Tensor, value: Array, index: Index) -> str:
     parts = (quantisation.spread(part, value.shape) for part in (quantisation.scale, quantisation.zero_point))
     scale, zero_point = (at(part, index) for part in parts)
     real = (int(at(value, index)) - int(zero_point)) * scale
-    return f"{text}, which stands for ({text} - {zero_point}) x {number(scale)} = {number(real)}"
+    steps = f"({text} {'+' if zero_point < 0 else '-'} {abs(int(zero_point))})" if zero_point else text
+    return f"{text}, which stands for {steps} x {number(scale)} = {number(real)}"
 
 
 def operands(node: Node, inputs: Sequence[tuple[Tensor, Value]], shape: Sequence[int], index: Index) -> Stage:

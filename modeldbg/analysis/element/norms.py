@@ -5,7 +5,8 @@ import numpy as np
 from modeldbg.analysis.element.stage import Index, Stage, argument, at, number, place
 from modeldbg.formats.binding import Call
 from modeldbg.graph import Array
-from modeldbg.kernels.norm import below_peak, moments, total
+from modeldbg.kernels.norm import below_peak, moments
+from modeldbg.kernels.reduce import total
 
 
 def _slice(call: Call, index: Index) -> tuple[Array, tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""One output of a pool or a resize: the cells that it reads, and what it makes of them."""
+"""One output of a pool, a reduction or a resize: the cells that it reads, and what it makes of them."""
 
 import math
 from collections.abc import Mapping
@@ -9,6 +9,7 @@ from modeldbg.analysis.element.stage import MOST_ROWS, Index, Rows, Stage, at, n
 from modeldbg.formats.binding import Call
 from modeldbg.graph import Array
 from modeldbg.kernels.pool import cell_counts
+from modeldbg.kernels.quantised.resize import _fixed_point_taps, _float_taps
 from modeldbg.kernels.resize import samplings
 from modeldbg.kernels.window import slides, spatial_axes
 
@@ -18,6 +19,7 @@ _DIVISORS = {
     "whole_kernel": "every cell of the window",
     "leading_pads": "the cells on the input and on the padding before it",
 }
+_FOLDED = {np.add: "Sum", np.multiply: "Product", np.maximum: "Largest", np.minimum: "Smallest"}
 
 
 def _cells(x: Array, index: Index, along: Mapping[int, Array]) -> tuple[Array, Array]:
@@ -52,6 +54,19 @@ def pooling(call: Call, index: Index) -> list[Stage]:
     return [Stage("Window", rows, (["input at", "value"], [[place(where[i]), number(values[i])] for i in shown]))]
 
 
+def reduction(call: Call, index: Index) -> list[Stage]:
+    x, operation = call.args[0], call.get("operation")
+    axes = sorted(axis % x.ndim for axis in call.get("axes"))
+    part = x[(*(slice(None) if axis in axes else slice(i, i + 1) for axis, i in enumerate(index)), ...)]
+    values = part.reshape(-1)
+    rows: Rows = [("Over", f"{part.size:,} values along axes {place(axes)}")]
+    rows.append((_FOLDED.get(operation, "Gives"), number(call.kernel(part, **params(call)))))
+    corner = np.array([0 if axis in axes else i for axis, i in enumerate(index)], int)
+    shown = _largest(np.abs(values).astype(np.float64), rows)
+    table = [[place(corner + np.unravel_index(i, part.shape)), number(values[i])] for i in shown]
+    return [Stage("Reduce", rows, (["input at", "value"], table))]
+
+
 def resizing(call: Call, index: Index) -> list[Stage]:
     given = params(call)
     chosen = samplings(call.args[0].shape, **given)
@@ -62,12 +77,30 @@ def resizing(call: Call, index: Index) -> list[Stage]:
         source, (cells, weights) = sampling.source[index[axis]], (part[index[axis]] for part in sampling.taps)
         along[axis], shares[axis] = cells[weights != 0], weights[weights != 0]
         if sampling.size != sampling.cells or not sampling.identity:
-            rows.append(
-                (f"Axis {axis}", f"cell {index[axis]} of {sampling.size} lies at {source:.9g} of {sampling.cells}")
-            )
+            rows.append(_lies_at(axis, index, sampling.size, source, sampling.cells))
     if given["method"] == "nearest":
         rows.append(("Nearest cell by", given["nearest"]))
     return [Stage("Source coordinate", rows), _blend(call.args[0], index, along, shares)]
+
+
+def resizing_levels(call: Call, index: Index) -> list[Stage]:
+    x, coordinates, rounding = call.args[0], call.get("coordinates"), call.get("rounding")
+    fixed = rounding == "fixed_point"
+    rows: Rows = [("Coordinates", f"{coordinates}, worked out in {'steps of 1/1024' if fixed else 'float32'}")]
+    along, shares = {}, {}
+    for axis, size in enumerate(call.get("sizes"), 1):
+        taps = (_fixed_point_taps if fixed else _float_taps)(x.shape[axis], size, coordinates)
+        cells, weights = (part[:, index[axis]] for part in taps)
+        weights = weights / weights.sum() if fixed else weights
+        rows.append(_lies_at(axis, index, size, cells[0] + float(weights[1]), x.shape[axis]))
+        along[axis], shares[axis] = (cells[:1], np.ones(1)) if cells[0] == cells[1] else (cells, weights)
+    neighbours = _blend(x, index, along, shares)
+    neighbours.rows.append(("Rounded", number(call.kernel(x, **params(call))[index])))
+    return [Stage("Source coordinate", rows), neighbours]
+
+
+def _lies_at(axis: int, index: Index, size: int, source: float, cells: int) -> tuple[str, str]:
+    return f"Axis {axis}", f"cell {index[axis]} of {size} lies at {source:.9g} of {cells}"
 
 
 def _blend(x: Array, index: Index, along: Mapping[int, Array], shares: Mapping[int, Array]) -> Stage:

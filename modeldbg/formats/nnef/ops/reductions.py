@@ -10,6 +10,8 @@ from modeldbg.formats.nnef.ops.elementwise import aligned
 from modeldbg.formats.nnef.ops.windows import avg_pool
 from modeldbg.graph import Array
 from modeldbg.kernels import norm
+from modeldbg.kernels.arithmetic import binary
+from modeldbg.kernels.reduce import reduce, total
 
 ops = OpTable()
 
@@ -23,12 +25,14 @@ _FOLDS: dict[str, np.ufunc] = {
 
 @ops(*_FOLDS)
 def fold(site: Site, x: Array, *, axes: Sequence[int]) -> Array:
-    return _FOLDS[site.node.op].reduce(x, tuple(axes), keepdims=True)
+    return site.call(reduce, x, axes=tuple(axes), operation=_FOLDS[site.node.op])
 
 
 @ops("sum_reduce")
 def sum_reduce(site: Site, x: Array, *, axes: Sequence[int], normalize: bool = False) -> Array:
-    return norm.total(x, axes) / math.prod(x.shape[axis] for axis in axes) if normalize else norm.total(x, axes)
+    sums = site.call(reduce, x, axes=tuple(axes), operation=np.add)
+    count = np.asarray(math.prod(x.shape[axis] for axis in axes), sums.dtype)
+    return site.call(binary, sums, count, operation=np.divide) if normalize else sums
 
 
 @ops("mean_reduce")
@@ -66,13 +70,13 @@ def batch_normalization(
 
 @ops("l1_normalization")
 def l1_normalization(site: Site, x: Array, *, axes: Sequence[int], bias: float = 0.0, epsilon: float = 0.0) -> Array:
-    return x / np.maximum(norm.total(np.abs(x), axes) + bias, epsilon)
+    return x / np.maximum(total(np.abs(x), axes) + bias, epsilon)
 
 
 @ops("l2_normalization")
 def l2_normalization(site: Site, x: Array, *, axes: Sequence[int], bias: float = 0.0, epsilon: float = 0.0) -> Array:
     if bias:
-        return x / np.maximum(np.sqrt(norm.total(np.square(x), axes)) + bias, epsilon)
+        return x / np.maximum(np.sqrt(total(np.square(x), axes)) + bias, epsilon)
     return site.call(norm.l2_normalise, x, axes=tuple(axes), epsilon=epsilon)
 
 

@@ -150,16 +150,6 @@ def _pooling(x: Array, window: Ints, ceil_mode: bool, auto_pad: str, *steps: Int
     return {"window": window, "ceil_mode": bool(ceil_mode), **geometry(x, auto_pad, *steps)}
 
 
-@op("GlobalAveragePool")
-def global_average_pool(site: Site, x: Array) -> Array:
-    return x.mean(tuple(range(2, x.ndim)), keepdims=True)
-
-
-@op("GlobalMaxPool")
-def global_max_pool(site: Site, x: Array) -> Array:
-    return x.max(tuple(range(2, x.ndim)), keepdims=True)
-
-
 @op("GlobalLpPool")
 def global_lp_pool(site: Site, x: Array, *, p: int = 2) -> Array:
     return (np.abs(x) ** p).sum(tuple(range(2, x.ndim)), keepdims=True) ** (1 / p)

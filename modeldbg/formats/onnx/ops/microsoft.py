@@ -8,6 +8,7 @@ from modeldbg.formats.binding import Op, OpTable, Site
 from modeldbg.formats.onnx.ops import activation, layers, quantised, shape
 from modeldbg.formats.onnx.ops.forwarding import same_attributes
 from modeldbg.formats.onnx.ops.quantised import dequantise, quantise, zero_point
+from modeldbg.formats.onnx.ops.reduce import global_average_pool
 from modeldbg.graph import Array
 from modeldbg.kernels import arithmetic
 from modeldbg.kernels import matmul as products
@@ -42,7 +43,7 @@ def _on_real_values(name: str, float_op: Op) -> None:
 _on_real_values("QLinearSigmoid", activation.sigmoid)
 _on_real_values("QLinearLeakyRelu", activation.leaky_relu)
 _on_real_values("QLinearAveragePool", layers.average_pool)
-_on_real_values("QLinearGlobalAveragePool", layers.global_average_pool)
+_on_real_values("QLinearGlobalAveragePool", global_average_pool)
 
 
 @op("QLinearConcat")

@@ -1,54 +1,31 @@
 """Reductions and running sums."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from modeldbg.formats.binding import OpTable, Site
 from modeldbg.formats.onnx.ops.shape import Ints, either
 from modeldbg.graph import Array
-from modeldbg.graph.quantisation import integer_range
+from modeldbg.kernels import reduce as kernels
+from modeldbg.kernels.arithmetic import binary, unary
 
 op = OpTable()
 
-Axes: TypeAlias = tuple[int, ...]
-
-
-def _sum(x: Array, axes: Axes) -> Array:
-    return np.add.reduce(x, axes, keepdims=True)
-
-
-def _extremes(x: Array) -> tuple[Any, Any]:
-    """The least and greatest value of a type: what the maximum and minimum of nothing are."""
-    return (False, True) if x.dtype == bool else (-np.inf, np.inf) if x.dtype.kind == "f" else integer_range(x.dtype)
-
-
-def _mean(x: Array, axes: Axes) -> Array:
-    return _sum(x, axes) / math.prod(x.shape[axis] for axis in axes)
-
-
-def _log_sum_exp(x: Array, axes: Axes) -> Array:
-    peak = np.nan_to_num(x.max(axes, keepdims=True, initial=_extremes(x)[0]), posinf=0, neginf=0)
-    return np.log(_sum(np.exp(x - peak), axes)) + peak
-
-
-_REDUCTIONS: dict[str, Callable[[Array, Axes], Array]] = {
-    "ReduceSum": _sum,
-    "ReduceMean": _mean,
-    "ReduceProd": lambda x, axes: x.prod(axes, keepdims=True),
-    "ReduceMax": lambda x, axes: x.max(axes, keepdims=True, initial=_extremes(x)[0]),
-    "ReduceMin": lambda x, axes: x.min(axes, keepdims=True, initial=_extremes(x)[1]),
-    "ReduceL1": lambda x, axes: _sum(np.abs(x), axes),
-    "ReduceL2": lambda x, axes: np.sqrt(_sum(x * x, axes)),
-    "ReduceSumSquare": lambda x, axes: _sum(x * x, axes),
-    "ReduceLogSum": lambda x, axes: np.log(_sum(x, axes)),
-    "ReduceLogSumExp": _log_sum_exp,
+# What is done to each element, how they are folded, and what is done to the result.
+_REDUCTIONS: dict[str, tuple[np.ufunc | None, np.ufunc, np.ufunc | None]] = {
+    "ReduceSum": (None, np.add, None),
+    "ReduceProd": (None, np.multiply, None),
+    "ReduceMax": (None, np.maximum, None),
+    "ReduceMin": (None, np.minimum, None),
+    "ReduceL1": (np.abs, np.add, None),
+    "ReduceL2": (np.square, np.add, np.sqrt),
+    "ReduceSumSquare": (np.square, np.add, None),
+    "ReduceLogSum": (None, np.add, np.log),
 }
 
 
-@op(*_REDUCTIONS)
+@op(*_REDUCTIONS, "ReduceMean", "ReduceLogSumExp")
 def reduce(
     site: Site,
     x: Array,
@@ -59,8 +36,36 @@ def reduce(
     noop_with_empty_axes: bool = False,
 ) -> Array:
     reduced = either(given, axes) or (() if noop_with_empty_axes else tuple(range(x.ndim)))
-    result = np.asarray(_REDUCTIONS[site.node.op](x, reduced)).astype(x.dtype, copy=False)
+    how = {"ReduceMean": _mean, "ReduceLogSumExp": _log_sum_exp}.get(site.node.op, _by_table)
+    result = np.asarray(how(site, x, reduced)).astype(x.dtype, copy=False)
     return result if keepdims else result.squeeze(reduced)
+
+
+def _by_table(site: Site, x: Array, axes: Ints) -> Array:
+    before, fold, after = _REDUCTIONS[site.node.op]
+    folded = site.call(kernels.reduce, before(x) if before else x, axes=axes, operation=fold)
+    return site.call(unary, folded, operation=after) if after else folded
+
+
+def _mean(site: Site, x: Array, axes: Ints) -> Array:
+    sums = site.call(kernels.reduce, x, axes=axes, operation=np.add)
+    count = np.asarray(math.prod(x.shape[axis] for axis in axes), sums.dtype)
+    return site.call(binary, sums, count, operation=np.divide)
+
+
+def _log_sum_exp(site: Site, x: Array, axes: Ints) -> Array:
+    peak = np.nan_to_num(kernels.reduce(x, axes=axes, operation=np.maximum), posinf=0, neginf=0)
+    return np.log(kernels.total(np.exp(x - peak), axes)) + peak
+
+
+@op("GlobalAveragePool")
+def global_average_pool(site: Site, x: Array) -> Array:
+    return _mean(site, x, tuple(range(2, x.ndim)))
+
+
+@op("GlobalMaxPool")
+def global_max_pool(site: Site, x: Array) -> Array:
+    return site.call(kernels.reduce, x, axes=tuple(range(2, x.ndim)), operation=np.maximum)
 
 
 @op("CumSum", "CumProd")
