@@ -1,0 +1,32 @@
+"""A model's precision as text."""
+
+import json
+
+from modeldbg.analysis.precision import Precision
+from modeldbg.text import shorten
+from modeldbg.views.terminal.comparison import findings_text, notes_text
+from modeldbg.views.terminal.console import table, wrap
+
+_MOST_RANKED, _MOST_NAMES, _MOST_INPUTS = 5, 30, 6
+
+
+def text(result: Precision, everything: bool = False) -> str:
+    """The answer, the costliest nodes and the list. With `everything`, all the tables."""
+    lines = [wrap(f"{result.verdict.upper()}  {result.model.name} in {result.held_in}: {result.headline}")]
+    lines += findings_text(result.findings)
+    for sheet in result.tables():
+        if everything or (sheet.title == "Ranking" and result.ranking[0].alone is not None):
+            rows = sheet.rows if everything else sheet.rows[:_MOST_RANKED]
+            cells = [[shorten(cell, 44) if isinstance(cell, str) else cell for cell in row] for row in rows]
+            lines += ["", f"{sheet.title}:", table(sheet.columns, cells)]
+    lines.append("")
+    if result.advice:
+        lines.append(wrap(result.advice))
+    if names := result.keep.names:
+        # On one line, to be pasted into a script.
+        fits = everything or len(names) <= _MOST_NAMES
+        lines.append(f"  {json.dumps(names)}" if fits else "  --json or --table lists them.")
+    doubt = next((note for note in result.notes if note.kind == "doubt" and result.verdict == "inconclusive"), None)
+    lines += notes_text([note for note in result.notes if note is not doubt])
+    lines += [wrap(line, 7, "Input:") for line in result.preparation[:_MOST_INPUTS]]
+    return "\n".join(lines)
