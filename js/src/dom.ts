@@ -15,6 +15,12 @@ export function fill<T extends Element>(element: T, ...children: Child[]): T {
   return element;
 }
 
+/** A sentence in which backticks mark code. */
+export function prose(text: string): Child {
+  const parts = text.split(/`([^`]+)`/);
+  return text && h("span", ...parts.map((part, place) => place % 2 ? h("code", part) : part));
+}
+
 export function titled<T extends HTMLElement>(element: T, title: string): T {
   element.title = title;
   return element;

@@ -35,9 +35,16 @@ export function shorten(name: string, width: number): string {
   return `${first.slice(0, head)}…${first.slice(Math.max(head, first.length + head + 1 - width))}`;
 }
 
-export function shapeText(shape: Cell[] | null): string {
+/** A dynamic size's name is cut to `width`. */
+export function shapeText(shape: Cell[] | null, width = 40): string {
   if (!shape) return "";
-  return shape.length ? shape.map((size) => shorten(String(size ?? "?"), 14)).join("×") : "scalar";
+  const text = (size: Cell) => typeof size === "string" && size.length > width ? `${size.slice(0, width - 1)}…` : size;
+  return shape.length ? shape.map((size) => text(size) ?? "?").join("×") : "scalar";
+}
+
+/** "Node 3", "Nodes 3, 7" or "12 nodes". */
+export function nodesText(nodes: number[]): string {
+  return nodes.length > 4 ? count(nodes.length, "node") : `Node${nodes.length > 1 ? "s" : ""} ${nodes.join(", ")}`;
 }
 
 export function indexText(index: number[]): string {
@@ -48,7 +55,7 @@ export function indexText(index: number[]): string {
 export function brief(tensor: TensorInfo): string {
   const dtype = tensor.dtype.replace(/^(b?f)loat|^(u)int|^(i)nt/, "$1$2$3");
   const scale = tensor.zero === undefined ? "" : `·${num(Number(tensor.scale), 2)}`;
-  return [shapeText(tensor.shape), dtype + scale].filter(Boolean).join("  ");
+  return [shapeText(tensor.shape, 6), dtype + scale].filter(Boolean).join("  ");
 }
 
 export function describe(tensor: TensorInfo): string {

@@ -2,6 +2,7 @@
 
 import { type Command, KEY_NAMES, nextFinding } from "./commands.ts";
 import { button, facts, fill, h, icon, link, titled } from "./dom.ts";
+import { nodesText } from "./format.ts";
 import type { Session } from "./session.ts";
 import { proofBadge } from "./tabs/findings.ts";
 
@@ -49,6 +50,7 @@ function verdict(session: Session): HTMLElement {
     const place = finding && findings.length > 1 &&
       h("span.faint", `${findings.indexOf(finding) + 1} of ${findings.length}  `);
     const text = finding ? link(finding.summary, () => session.visit(finding), "Go to this finding") : headline;
+    if (finding?.nodes.length && typeof text !== "string") text.prepend(h("b", `${nodesText(finding.nodes)}: `));
     fill(
       element,
       tone !== "neutral" && h("b.word", tone),

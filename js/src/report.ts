@@ -1,7 +1,7 @@
 // The entry point in a report, where modeldbg/views/report.py has embedded the data.
 
 import { indexText } from "./format.ts";
-import type { Basis, Opened, Ref, Scene, Source, Stage, Statistics } from "./types.ts";
+import type { Account, Basis, Opened, Ref, Scene, Source, Statistics } from "./types.ts";
 import { unpack } from "./wire.ts";
 import { mount } from "./workbench.ts";
 
@@ -10,7 +10,7 @@ interface Contents extends Scene {
   absent: string;
 }
 
-type Entry = Opened & { statistics?: Statistics; element?: [index: number[], stages: Stage[]] };
+type Entry = Opened & { statistics?: Statistics; element?: [index: number[], accounts: Account[]] };
 
 /** Each part is unpacked only when it is first looked at. */
 async function read<T>(element: Element): Promise<T> {

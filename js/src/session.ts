@@ -107,7 +107,7 @@ export class Session {
 
   /** Left out, `tensor` is the node's most telling one. */
   select(graph: Graph, node: number | null, tensor?: number): void {
-    this.selection = { graph, node, tensor: tensor ?? (node === null ? null : this.#tensorOf(graph, node)) };
+    this.#choose(graph, node, tensor);
     this.finding = node === null ? null : this.findingAt(graph, node) ?? null;
     this.emit("selection");
   }
@@ -118,8 +118,10 @@ export class Session {
 
   visit(finding: Finding): void {
     const tensor = this.main.place(finding.tensor);
-    if (tensor !== undefined) this.selectTensor(this.main, tensor);
-    else if (finding.nodes.length) this.select(this.main, finding.nodes[0]);
+    // A fault may show only in a tensor further on, which is then set beside the node that is blamed.
+    const maker = this.main.producer[tensor ?? -1];
+    const node = finding.nodes.includes(maker!) ? maker! : finding.nodes[0] ?? maker ?? null;
+    if (node !== null || tensor !== undefined) this.#choose(this.main, node, tensor);
     this.finding = finding;
     this.emit("selection");
   }
@@ -133,6 +135,7 @@ export class Session {
     for (const [key, seen] of pause.shapes) Object.assign(graph.tensors[graph.place(key)!], seen);
     this.emit("pause");
     if (!moved && !pause.failed) this.emit("selection");
+    else if (!position && !pause.failed && graph.info.inputs.length) this.selectTensor(graph, graph.info.inputs[0]);
     else this.select(graph, graph.order[pause.failed || !position ? position : position - 1] ?? null);
   }
 
@@ -166,11 +169,16 @@ export class Session {
     tip.style.translate = `${left}px ${below ? y + 18 : y - tip.offsetHeight - 8}px`;
   }
 
+  #choose(graph: Graph, node: number | null, tensor?: number): void {
+    this.selection = { graph, node, tensor: tensor ?? (node === null ? null : this.#tensorOf(graph, node)) };
+  }
+
   #tensorOf(graph: Graph, node: number): number | null {
     const { inputs, outputs } = graph.nodes[node];
     const waiting = graph.rank[node] >= (this.position(graph) ?? Infinity);
     const input = waiting ? inputs.find((tensor) => !graph.isConstant(tensor)) : undefined;
-    return input ?? graph.place(this.check(graph, node)?.tensor) ?? outputs[0] ?? inputs[0] ?? null;
+    const seen = this.pause || graph !== this.main ? null : this.findingAt(graph, node)?.tensor;
+    return input ?? graph.place(this.check(graph, node)?.tensor ?? seen) ?? outputs[0] ?? inputs[0] ?? null;
   }
 }
 

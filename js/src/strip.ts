@@ -2,7 +2,7 @@
 
 import { clamp, fill, h } from "./dom.ts";
 import { num } from "./format.ts";
-import { type Colouring, errorHeight, familyColour, FLOOR, largest } from "./graph/colouring.ts";
+import { type Colouring, errorFloor, errorHeight, familyColour, largest } from "./graph/colouring.ts";
 import { nodeTip } from "./graph/view.ts";
 import type { Session } from "./session.ts";
 import { line, type Pen, Surface, write } from "./surface.ts";
@@ -11,6 +11,7 @@ import type { Figure } from "./types.ts";
 
 const RIGHT = 10;
 const TOP = 7;
+const URGENT = ["unchecked", "borrowed", "inconclusive", "fault"];
 const BAND = 5; // the row of verdicts, or op families, under the bars
 
 export class Strip {
@@ -72,29 +73,32 @@ export class Strip {
     const base = this.#surface.height - BAND - 7;
     const y = (share: number) => base - share * (base - TOP);
     const most = figure ? largest(figure) : 1;
+    const floor = errorFloor(session.scene.checks);
     const ticks = figure ? [0, 1] : this.#compared ? [0, 0.5, 1] : [];
     pen.font = `9.5px ${FONT}`;
     for (const tick of ticks) {
       line(pen, theme.rule, [left, y(tick)], [this.#surface.width - RIGHT, y(tick)]);
-      write(pen, num(figure ? tick * most : 10 ** (FLOOR * (1 - tick)), 2), left - 5, y(tick), theme.faint, "right");
+      write(pen, num(figure ? tick * most : 10 ** (floor * (1 - tick)), 2), left - 5, y(tick), theme.faint, "right");
     }
-    const isFault = (node: number) => session.status(main, node) === "fault";
+    const urgency = (node: number) => URGENT.indexOf(session.status(main, node)!);
     // Faults come last and are never thin, so that one among 10,000 nodes is seen.
-    for (const node of [...main.order.filter((node) => !isFault(node)), ...main.order.filter(isFault)]) {
+    for (const node of main.order.toSorted((a, b) => urgency(a) - urgency(b))) {
       const status = session.status(main, node);
       const width = Math.max(pitch > 4 ? pitch - 1 : pitch, status === "fault" ? 3 : 1);
       const x = left + (main.rank[node] + 0.5) * pitch;
       const error = session.check(main, node)?.local?.relative;
-      const share = figure ? clamp((figure.values[node] ?? 0) / most, 0, 1) : errorHeight(error);
+      const share = figure ? clamp((figure.values[node] ?? 0) / most, 0, 1) : errorHeight(error, floor);
       pen.fillStyle = status === "fault" || status === "inconclusive" ? palette.status[status] : palette.local;
       pen.fillRect(x - Math.min(width, 28) / 2, y(share), Math.min(width, 28), base - y(share));
-      pen.fillStyle = status ? palette.status[status] : familyColour(main.nodes[node].family);
-      pen.fillRect(x - width / 2, base + 2, width, BAND);
+      // Some families' colours would pass for a fault's.
+      const family = session.scene.findings.length ? theme.edge : familyColour(main.nodes[node].family);
+      pen.fillStyle = status ? palette.status[status] : family;
+      pen.fillRect(Math.floor(x - width / 2), base + 2, pitch > 4 ? width : Math.ceil(width), BAND);
     }
     if (!figure) {
       const points = main.order.flatMap((node, place): [number, number][] => {
         const metrics = main.nodes[node].constant ? null : session.check(main, node)?.accumulated;
-        return metrics ? [[left + (place + 0.5) * pitch, y(errorHeight(metrics.relative))]] : [];
+        return metrics ? [[left + (place + 0.5) * pitch, y(errorHeight(metrics.relative, floor))]] : [];
       });
       pen.lineWidth = pitch > 2 ? 1.5 : 0.75;
       line(pen, palette.accumulated, ...points);
@@ -116,8 +120,12 @@ export class Strip {
     }
     if (selected === null) return;
     const span = Math.max(this.#pitch, 4);
+    pen.fillStyle = `${theme.accent}14`;
     pen.lineWidth = 1.25;
     pen.strokeStyle = theme.accent;
-    pen.strokeRect(this.#left + (main.rank[selected] + 0.5) * this.#pitch - span / 2 - 0.5, 2, span + 1, height - 5);
+    pen.beginPath();
+    pen.roundRect(this.#left + (main.rank[selected] + 0.5) * this.#pitch - span / 2 - 0.5, 2, span + 1, height - 5, 2);
+    pen.fill();
+    pen.stroke();
   }
 }

@@ -201,6 +201,13 @@ export interface Stage {
   table: [header: string[], rows: Cell[][]] | null;
 }
 
+/** How one side computes an element. */
+export interface Account {
+  side: string;
+  stages: Stage[];
+  caveat: string;
+}
+
 /** Where tensor values come from: the kernel, or the data that a report carries. */
 export interface Source {
   /** Whether it can give any part of any tensor. */
@@ -208,7 +215,7 @@ export interface Source {
   tensor(ref: Ref, cells: number): Promise<Opened>;
   tiles(ref: Ref, windows: Patch[]): Promise<Tile[]>;
   statistics(ref: Ref): Promise<Statistics | null>;
-  /** The stages, or why there are none. */
-  element(ref: Ref, index: number[]): Promise<Stage[] | string>;
+  /** The accounts, or why there are none. */
+  element(ref: Ref, index: number[]): Promise<Account[] | string>;
   command?(name: string, argument?: unknown): Promise<unknown>;
 }

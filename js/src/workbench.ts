@@ -33,13 +33,15 @@ export function mount(host: HTMLElement, scene: Scene, source: Source, pause: Pa
   if (pane) root.append(header(session, commands, pane.finder));
   if (pane && tabs && session.main.nodes.length) root.append(new Strip(session, () => pane.colouring).element);
   root.append(h("main", pane?.element, pane && details && splitter(root, "x"), details));
+  root.classList.toggle("paired", !!scene.other);
   if (pane) root.style.setProperty("--natural", `${Math.max(pane.naturalWidth, 300)}px`);
   host.append(root);
 
-  let loaded = Promise.resolve();
-  if (view) session.on("selection", () => loaded = showSelection(session, state));
   if (pane) openOn(session, selected);
-  else loaded = state.show({ graph: 0, key: "" }, true);
+  let loaded = Promise.resolve();
+  if (view) loaded = pane ? showSelection(session, state) : state.show({ graph: 0, key: "" }, true);
+  if (view) session.on("selection", () => showSelection(session, state));
+  tabs?.followUser();
   // A busy kernel may keep the values waiting, but the rest is drawn by then.
   Promise.race([loaded, new Promise((done) => setTimeout(done, 2000))]).then(() => {
     session.checkTheme();
@@ -52,10 +54,10 @@ export function mount(host: HTMLElement, scene: Scene, source: Source, pause: Pa
 function openOn(session: Session, selected: number | null): void {
   const { scene, main, pause } = session;
   if (pause) return session.follow(pause);
-  const tensor = main.place(scene.tensor);
+  const tensor = main.place(scene.tensor) ?? main.info.inputs.at(0);
   if (selected !== null && selected in main.nodes) return session.select(main, selected);
   if (tensor !== undefined) session.selectTensor(main, tensor);
-  else session.select(main, main.order.find((node) => !main.nodes[node].constant) ?? null);
+  else session.select(main, main.order[0] ?? null);
   if (scene.findings.length) session.visit(scene.findings[0]);
 }
 

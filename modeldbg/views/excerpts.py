@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from modeldbg.errors import ModeldbgError
 from modeldbg.graph import Graph
@@ -46,8 +46,8 @@ def wishes(subject: Subject) -> list[Wish]:
         skipped.update(fresh)
         for key in fresh[:MOST_OTHERS]:
             bases = subject.bases(graph.index, key)
-            # A healthy node's local error is rounding, and would take a replay to get.
-            first, *rest = (bases if most == FAULTY else bases[-1:]) or [None]
+            # Others keep the accumulated error alone: their local one is rounding, and takes a replay to get.
+            first, *rest = (bases if most == FAULTY else sorted(bases)[:1]) or [None]
             found.append(Wish(Ref(graph.index, key, first), most))
             found += [Wish(Ref(graph.index, key, basis), END) for basis in rest]
             if key in graph.outputs or most == FAULTY:
@@ -124,6 +124,6 @@ def _explained(source: Source, ref: Ref, index: list[int]) -> list[Json]:
     if node is None or (node.family not in _CONSTANTS_ARE_SETTINGS and not weights(plan, graph).isdisjoint(node.reads)):
         return []
     try:
-        return source.element(replace(ref, classes=False), index)
+        return source.element(ref, index)
     except ModeldbgError:
         return []  # such as a node that could not be run, which the findings already say

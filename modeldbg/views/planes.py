@@ -1,7 +1,7 @@
 """Choosing and cutting the two-dimensional slices that a heatmap shows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import product
 
@@ -49,32 +49,47 @@ def choose_axes(shape: Sequence[int], channel: int | None = None) -> Axes:
     return Axes(row, column, channel)
 
 
-def find_worst(sides: Sides, channel: int | None) -> tuple[list[int], Array]:
-    """The index of the element with the highest score, and the highest score in each channel."""
+def rank_channels(sides: Sides, channel: int | None) -> tuple[list[int], Array, Array]:
+    """The index of the element with the highest score, the channels from worst to best, and their highest scores.
+
+    Quantised channels often tie at one step, so those where it is commoner come first.
+    """
     shape = sides.shape
     count, inner = (1, 1) if channel is None else (shape[channel], math.prod(shape[channel + 1 :]))
     arrays = [array.reshape(-1, count, inner) for array in sides.scored]
-    whole = arrays[0].shape
+    scores, spread = np.zeros(count), np.zeros(count)
+    if count > 1:
+        for channels, tiles in _tiles(sides, arrays):
+            # Tiles are merged element by element, since reducing over a few interleaved channels is slow.
+            _, merged = next(tiles)
+            for _, tile in tiles:
+                np.maximum(merged[: len(tile)], tile, out=merged[: len(tile)])
+            scores[channels] = np.maximum(scores[channels], merged.max(axis=(0, 2)))
+            spread[channels] += np.count_nonzero(merged, axis=(0, 2))
+    order = np.lexsort((-spread, -scores))
+    first, worst, highest = order[0], 0, -1.0
+    for _, tiles in _tiles(sides, [array[:, first : first + 1] for array in arrays]):
+        for (outer, start), tile in tiles:
+            if tile.flat[place := int(tile.argmax())] > highest:
+                row, column = divmod(place, tile.shape[2])
+                highest, worst = tile.flat[place], ((outer + row) * count + first) * inner + start + column
+    scores[first] = highest
+    return [int(i) for i in np.unravel_index(worst, shape)], order, scores
+
+
+def _tiles(sides: Sides, arrays: list[Array]) -> Iterator[tuple[slice, Iterator[tuple[tuple[int, int], Array]]]]:
+    """Scores of arrays shaped [outer, channel, inner]: for each run of channels, its tiles and where they start."""
+    outer, count, inner = arrays[0].shape
     width = min(inner, TILE)
     depth = min(count, TILE // width)
     height = TILE // (width * depth)
-    scores, worst, highest = np.zeros(count), 0, 0.0
+
+    def column(channels: slice, i: int) -> Iterator[tuple[tuple[int, int], Array]]:
+        for o in range(0, outer, height):
+            yield (o, i), sides.score(*(array[o : o + height, channels, i : i + width] for array in arrays))
+
     for c, i in product(range(0, count, depth), range(0, inner, width)):
-        # Tiles are merged element by element, since reducing over a few interleaved channels is slow.
-        merged = None
-        for o in range(0, whole[0], height):
-            tile = sides.score(*(array[o : o + height, c : c + depth, i : i + width] for array in arrays))
-            place = int(tile.argmax())
-            if tile.flat[place] > highest:
-                found = np.add(np.unravel_index(place, tile.shape), (o, c, i))
-                highest, worst = float(tile.flat[place]), int(np.ravel_multi_index(tuple(found), whole))
-            if merged is None:
-                merged = tile
-            elif count > 1:
-                np.maximum(merged[: len(tile)], tile, out=merged[: len(tile)])
-        assert merged is not None
-        scores[c : c + depth] = np.maximum(scores[c : c + depth], merged.max(axis=(0, 2)))
-    return [int(i) for i in np.unravel_index(worst, shape)], scores if count > 1 else np.array([highest])
+        yield slice(c, c + depth), column(slice(c, c + depth), i)
 
 
 def plane_size(shape: Sequence[int], axes: Axes) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from modeldbg.views.subject import Subject
 from modeldbg.views.wire import Json, number
 
 Part: TypeAlias = Literal["workbench", "graph", "tensor"]
+FORMATS = {"tflite": "TFLite", "onnx": "ONNX", "nnef": "NNEF"}
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,12 @@ def heading(subject: Subject) -> Heading:
     if overview:
         return Heading(subject.title, overview.title, overview.tone, overview.headline)
     if comparison:
-        return Heading(
-            subject.title, " vs ".join(subject.names), comparison.verdict, _headline(comparison), _coverage(comparison)
-        )
+        sides = " vs ".join(subject.names).removeprefix(f"{subject.title} ")
+        return Heading(subject.title, sides, comparison.verdict, _headline(comparison), _coverage(comparison))
     if model is None:
         return Heading(subject.title, "")
     run = "" if subject.trace is None else f", run on {subject.trace.runtime}"
-    return Heading(subject.title, f"{model.format}, {count(len(model.graph.nodes), 'node')}{run}")
+    return Heading(subject.title, f"{FORMATS[model.format]}, {count(len(model.graph.nodes), 'node')}{run}")
 
 
 def scene(subject: Subject, part: Part) -> Json:
@@ -53,14 +53,13 @@ def scene(subject: Subject, part: Part) -> Json:
         "checks": [_check(check) for check in comparison.checks] if comparison else [],
         "tables": _tables(overview) if overview else [],
         "figures": _figures(overview) if overview else [],
-        "about": [("Input", line) for line in preparation(subject)],
+        "about": [("Prepared", line) for line in preparation(subject)],
     }
     if subject.model:
         shapes: dict[str, Json] = {key: {"shape": shape} for key, shape in overview.shapes.items()} if overview else {}
         shapes |= _run_shapes(subject)
-        described["model"] = model_json(
-            subject.plan if subject.plan.model is subject.model else Plan(subject.model), shapes
-        )
+        plan = subject.plan if subject.plan.model is subject.model else Plan(subject.model)
+        described["model"] = model_json(plan, shapes)
     if comparison and comparison.other:
         described["other"] = model_json(Plan(comparison.other), {})
         described["pairs"] = [(pair.key, pair.other_key, pair.how) for pair in comparison.pairs]
@@ -68,7 +67,7 @@ def scene(subject: Subject, part: Part) -> Json:
 
 
 def preparation(subject: Subject) -> list[str]:
-    owner = subject.comparison or subject.trace
+    owner = subject.debugger or subject.comparison or subject.trace
     return [] if owner is None else list(owner.preparation)
 
 

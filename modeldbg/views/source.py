@@ -7,7 +7,7 @@ import numpy as np
 
 from modeldbg.graph import Value
 from modeldbg.text import shape_text, shorten
-from modeldbg.views.planes import Axes, Window, choose_axes, cut, find_worst, whole_plane
+from modeldbg.views.planes import Axes, Window, choose_axes, cut, rank_channels, whole_plane
 from modeldbg.views.sides import Sides
 from modeldbg.views.statistics import statistics
 from modeldbg.views.subject import Subject
@@ -78,19 +78,9 @@ class Source:
         return sides and statistics(sides, self.subject.quantised(ref.graph, ref.key), bins)
 
     def element(self, ref: Ref, index: list[int]) -> list[Json]:
-        """How one value was computed: as the file says and, if a cause is proven for the node, as the suspect does."""
-        from modeldbg.analysis.element import explain_element
+        from modeldbg.views.explaining import explain
 
-        subject = self.subject
-        node = subject.graph(ref.graph).producer.get(ref.key)
-        if node is None:
-            return []
-        summary = self.open(ref).summary
-        given = subject.inputs_of(ref.graph, node, summary["basis"])
-        main = ref.graph == subject.plan.model.entry
-        vary = next((f.vary for f in subject.findings if main and f.vary and node.index in f.nodes), None)
-        stages = explain_element(subject.plan, node, given, ref.key, tuple(index[: summary["rank"]]), vary)
-        return [asdict(stage) for stage in stages]
+        return explain(self.subject, ref.graph, ref.key, self.open(ref).summary["basis"], index)
 
     def _open(self, ref: Ref) -> Opened:
         subject = self.subject
@@ -99,7 +89,9 @@ class Source:
         values = subject.versions(ref.graph, ref.key, basis)
         summary: Json = {"bases": bases, "basis": basis}
         if "reference" not in values:
-            return Opened(summary | {"missing": "This tensor has no value here."})
+            return Opened(summary | {"missing": _why_missing(subject, ref)})
+        if subject.comparison and not bases and not subject.plan.is_constant(subject.graph(ref.graph), ref.key):
+            summary["remark"] = "reference only: not seen in the suspect"
         if isinstance(items := values["reference"], list | tuple):
             summary["items"] = len(items)
             values = {side: _item(value, ref.item) for side, value in values.items()}
@@ -124,10 +116,10 @@ def _opened(summary: Json, sides: Sides, channel: int | None, classes: bool) -> 
     axes = choose_axes(sides.shape, channel)
     if classes and axes.channel is not None:
         sides = sides.classes(axes.channel)
-    worst, scores = find_worst(sides, axes.channel)
+    worst, order, scores = rank_channels(sides, axes.channel)
     compared = "suspect" in sides.arrays
     # With nothing to compare with, a channel is bad only if it holds NaN or an infinity.
-    order = np.argsort(-scores if compared else np.isfinite(scores), kind="stable")[:MOST_RANKED]
+    order = (order if compared else np.argsort(np.isfinite(scores), kind="stable"))[:MOST_RANKED]
     described = {
         "shape": sides.shape,
         "dtype": sides.dtype,
@@ -141,6 +133,14 @@ def _opened(summary: Json, sides: Sides, channel: int | None, classes: bool) -> 
         "ranking": order.tolist(),
     }
     return Opened(summary | described, sides)
+
+
+def _why_missing(subject: Subject, ref: Ref) -> str:
+    if subject.debugger:
+        return "This tensor has no value at this place in the run. Step past the node that makes it."
+    if ref.graph != subject.plan.model.entry:
+        return "Values inside a subgraph are not kept. To see them, step into it with modeldbg.debug."
+    return "This tensor was not computed."
 
 
 def _item(value: Value, item: int) -> Value:

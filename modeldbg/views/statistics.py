@@ -1,5 +1,7 @@
 """The figures and histograms of the Values and Histogram tabs."""
 
+import math
+
 import numpy as np
 
 from modeldbg.analysis.metrics import Metrics, measure
@@ -22,7 +24,9 @@ def statistics(sides: Sides, quantised: Tensor | None, bins: int) -> Json:
     }
     if sides.limits:
         for side, figures in result["sides"].items():
-            figures["saturated"] = sum(int(np.count_nonzero(sides.arrays[side] == end)) for end in sides.limits)
+            # After a ReLU the lowest level stands for zero, and is no sign of clipping.
+            ends = [end for end in sides.limits if end != sides.zero]
+            figures["saturated"] = sum(int(np.count_nonzero(sides.arrays[side] == end)) for end in ends)
     if "suspect" in real:
         with np.errstate(all="ignore"):
             difference = np.subtract(real["suspect"], real["reference"], dtype=np.result_type(*real.values(), "f4"))
@@ -59,13 +63,14 @@ def _histogram(series: dict[str, Array], bins: int, step: float) -> Json | None:
     filled = [values for values in series.values() if values.size]
     if not filled:
         return None
+    bins = min(bins, max(math.isqrt(filled[0].size), 15))
     # Clipped, so that the width of the range is itself a finite number.
     low = max(min(float(values.min()) for values in filled), -1e300)
     high = min(max(float(values.max()) for values in filled), 1e300)
     least = max(abs(low), abs(high)) * 1e-6
     if step > least:
         levels = round((high - low) / step) + 1
-        per_bin = -(-levels // (4 * bins))
+        per_bin = -(-levels // (3 * bins))
         bins = -(-levels // per_bin)
         low, high = low - step / 2, low + (bins * per_bin - 0.5) * step
     elif high - low <= max(least, 1e-300):

@@ -18,9 +18,9 @@ RECENT = 32  # the nodes before the pause whose shapes are sent, since a file ma
 
 class Stepper:
     def __init__(self, debugger: "Debugger", moved: Callable[[Json], None], send: Callable[[Json], None]) -> None:
-        self.debugger, self._send = debugger, send
-        self._revision = 0
-        self.close = debugger.subscribe(lambda: moved(self.pause()))
+        self.debugger, self._moved, self._send = debugger, moved, send
+        self._revision, self._obeying = 0, False
+        self.close = debugger.subscribe(lambda: self._obeying or moved(self.pause()))
 
     def pause(self) -> Json:
         """Where the run stands."""
@@ -43,7 +43,11 @@ class Stepper:
             "marked": [[graph.index, node.index] for graph in graphs for node in graph.nodes if node in marked],
             "watched": list(debugger.watched),
             "edits": [edit.description for edit in debugger.edits],
-            "shapes": [[key, seen_as(debugger[key])] for key in (*top.graph.inputs, *recent) if key in debugger],
+            "shapes": [
+                [key, seen_as(debugger[key])]
+                for key in (*top.graph.inputs, *top.graph.captures, *recent)
+                if key in debugger
+            ],
         }
 
     def obey(self, name: str, argument: Any) -> None:
@@ -53,10 +57,23 @@ class Stepper:
             argument = self.debugger.model.graphs[argument[0]].nodes[argument[1]]
         done = threading.Event()
         threading.Thread(target=self._report_progress, args=(done,), daemon=True).start()
+        self._obeying = True
         try:
-            getattr(self.debugger, name)(*(() if name in MOVES else (argument,)))
+            move = getattr(self.debugger, name)
+            move(*(() if name in MOVES else (argument,)))
+            while name in ("step", "step_into", "back") and self._is_after_a_constant(forwards=name != "back"):
+                move()
         finally:
+            self._obeying = False
             done.set()
+            self._moved(self.pause())
+
+    def _is_after_a_constant(self, forwards: bool) -> bool:
+        """Constants have no box in the graph, so a step that stopped at one would seem to do nothing."""
+        debugger = self.debugger
+        if debugger.reason or (forwards and debugger.node is None):
+            return False
+        return debugger.last in debugger.plan.constant_nodes(debugger.frames[-1].graph)
 
     def _report_progress(self, done: threading.Event) -> None:
         while not done.wait(0.2):

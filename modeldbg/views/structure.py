@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from modeldbg.graph import Graph, Node, Tensor, Value
+from modeldbg.errors import ModeldbgError
+from modeldbg.graph import Graph, Model, Node, Tensor, Value
 from modeldbg.interpreter import Plan
 from modeldbg.text import count, shape_text, shorten
 from modeldbg.views.wire import Json
@@ -16,8 +17,27 @@ SHORT = 8  # the longest list that is printed
 def model_json(plan: Plan, shapes: Mapping[str, Json]) -> Json:
     """`shapes` has what a run or an inspection found out about the main graph's tensors."""
     model = plan.model
-    graphs = [_graph(plan, graph, shapes if graph is model.graph else {}) for graph in model.graphs]
+    known = [dict(shapes) if graph is model.graph else {} for graph in model.graphs]
+    tensors = ((key, t, graph.index) for graph in model.graphs for key, t in graph.tensors.items())
+    if any(t.shape is None and t.kind == "tensor" and key not in known[index] for key, t, index in tensors):
+        for index, inferred in enumerate(_inferred(model)):
+            known[index] = inferred | {key: inferred.get(key, {}) | seen for key, seen in known[index].items()}
+    graphs = [_graph(plan, graph, known[graph.index]) for graph in model.graphs]
     return {"name": model.name, "entry": model.entry, "graphs": graphs}
+
+
+def _inferred(model: Model) -> list[dict[str, Json]]:
+    """For each graph, what the format's rules say of its tensors. ONNX files seldom declare the inner ones."""
+    from modeldbg.analysis.inspection.facts import gather_facts
+
+    try:
+        found = gather_facts(model)
+    except (OSError, ModeldbgError):
+        return []  # the file has gone since it was loaded
+    return [
+        {key: {"dtype": _dtype(dtype), "shape": facts.shapes.get(key)} for key, dtype in facts.dtypes.items()}
+        for facts in found
+    ]
 
 
 def seen_as(value: Value) -> Json:

@@ -75,8 +75,8 @@ class Subject:
         graph = self.model.graph
         seen = [key for key in finding.tensors if key in graph.tensors]
         made = [key for index in finding.nodes for key in graph.nodes[index].writes]
-        observed = [key for key in made if self.comparison and key in self.comparison.suspect]
-        return next(chain((key for key in seen if key in made), observed, made, seen), None)
+        keys = [*(key for key in seen if key in made), *seen, *made]
+        return next(chain((key for key in keys if self.comparison and key in self.comparison.suspect), keys), None)
 
     @property
     def values(self) -> Mapping[str, Value]:
@@ -100,7 +100,10 @@ class Subject:
             return []
         if self.debugger and not (self.debugger.against and self._is_live(graph, key)):
             return []
-        return ["local", "accumulated"] if key in comparison.local else ["accumulated"]
+        # The local tensors know nothing of a debugger's edits.
+        if key not in comparison.local or (self.debugger and self.debugger.edits):
+            return ["accumulated"]
+        return ["accumulated", "local"] if comparison.verdict == "agree" else ["local", "accumulated"]
 
     def versions(self, graph: int, key: str, basis: str | None) -> dict[str, Value]:
         """A tensor's value on each side. Empty if it has none yet."""
@@ -110,7 +113,9 @@ class Subject:
             return self._own(graph, key)
         found = {"reference": self.comparison.local[key]} if basis == "local" else self._own(graph, key)
         found["suspect"] = self.comparison.suspect[key]
-        return found | {"replay": finding.replays[key] for finding in self.findings if key in finding.replays}
+        if finding := next((finding for finding in self.findings if key in finding.replays), None):
+            found["replay"] = finding.replays[key]
+        return found
 
     def inputs_of(self, graph: int, node: Node, basis: str | None) -> dict[str, Value]:
         """What a node read when it made the reference that is shown under `basis`."""

@@ -3,7 +3,7 @@
 import { num } from "../format.ts";
 import type { Session } from "../session.ts";
 import { blend, palette } from "../theme.ts";
-import type { Basis, Figure, Status } from "../types.ts";
+import type { Basis, Check, Figure, Status } from "../types.ts";
 import type { Box, Graph } from "./graph.ts";
 
 export interface Colouring {
@@ -22,11 +22,14 @@ export interface Look {
 const MARKS: Record<Status, string> = { fault: "✕", inconclusive: "?", borrowed: "b", agree: "✓", unchecked: "–" };
 const PLAIN: Look = { colour: palette.status.neutral, strength: 0.06, mark: "" };
 const HEAT = [palette.local, palette.status.inconclusive, palette.status.fault];
-/** Relative errors are drawn on a log scale from 10^FLOOR to 1. */
-export const FLOOR = -8;
 
-export function errorHeight(relative: number | null | undefined): number {
-  return relative ? Math.max(0, Math.min(1, 1 - Math.log10(relative) / FLOOR)) : 0;
+/** Relative errors are drawn on a log scale from 10^floor to 1. Quantised models never come near float rounding. */
+export function errorFloor(checks: Check[]): number {
+  return checks.some(({ local }) => local?.relative && local.relative < 2e-4) ? -8 : -4;
+}
+
+export function errorHeight(relative: number | null | undefined, floor: number): number {
+  return relative ? Math.max(0, Math.min(1, 1 - Math.log10(relative) / floor)) : 0;
 }
 
 export function familyColour(family: string): string {
@@ -72,11 +75,12 @@ function byVerdict(session: Session): Colouring {
 }
 
 function byError(session: Session, basis: Basis): Colouring {
+  const floor = errorFloor(session.scene.checks);
   return {
     title: basis === "local" ? "Local error" : "Accumulated error",
     look(graph, box) {
       const errors = box.members.flatMap((node) => session.check(graph, node)?.[basis]?.relative ?? []);
-      return errors.length ? heat(errorHeight(Math.max(...errors)), num(Math.max(...errors), 1)) : PLAIN;
+      return errors.length ? heat(errorHeight(Math.max(...errors), floor), num(Math.max(...errors), 1)) : PLAIN;
     },
   };
 }

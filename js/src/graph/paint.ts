@@ -90,7 +90,7 @@ function paintBox(pen: Pen, picture: Picture, index: number): void {
   const look = box.node === null ? { colour: theme.edge, strength: 0, mark: "" } : colouring.look(graph, box);
   const ring = selected.has(index) ? theme.accent : matches.has(index) ? theme.current : null;
   const waiting = box.node !== null && session.pause && graph.rank[box.node] >= (session.position(graph) ?? 0);
-  pen.globalAlpha = waiting && !ring && look.strength < 1 ? 0.5 : 1;
+  pen.globalAlpha = waiting && !ring && look.strength < 1 ? 0.62 : 1;
   if (view.zoom < READABLE) {
     pen.fillStyle = ring ?? look.colour;
     pen.fillRect(left, top, WIDTH, Math.max(HEIGHT, (ring || look.strength === 1 ? 3 : 0) / view.zoom));
@@ -135,9 +135,15 @@ function paintText(pen: Pen, picture: Picture, box: Box, look: Look, left: numbe
   write(pen, look.mark, right, upper, ink ?? blend([look.colour, theme.ink], 0.25), "right");
   write(pen, folded, right, lower, faint, "right");
   const taken = folded ? pen.measureText(folded).width + 4 : 0;
-  if (tensor) write(pen, fit(pen, brief(tensor), WIDTH - 10 - taken), left + 5, lower, faint);
+  squeeze(pen, tensor && brief(tensor) || graph.nameOf(box.node), left + 5, lower, WIDTH - 10 - taken, faint);
   pen.font = `600 10.5px ${FONT}`;
-  write(pen, fit(pen, graph.nodes[box.node].op, room), start, upper, strong);
+  squeeze(pen, graph.nodes[box.node].op, start, upper, room, strong);
+}
+
+/** Text that is a little too long is condensed, which reads better than cutting it. */
+function squeeze(pen: Pen, text: string, x: number, y: number, width: number, colour: string): void {
+  [pen.fillStyle, pen.textAlign] = [colour, "left"];
+  pen.fillText(fit(pen, text, 1.2 * width), x, y, width);
 }
 
 /** What else the box holds: a fused activation, a Q/DQ pair, or subgraphs. */

@@ -75,6 +75,8 @@ export class GraphView {
   #paint(pen: Pen): void {
     const { graph, session } = this;
     const { x, y, right, bottom, boxOfNode } = graph.drawing;
+    // A graph that is only a little too wide is shown whole.
+    if (!this.#placed && this.surface.width > 0.72 * right) this.#zoom = Math.min(1, this.surface.width / right);
     const [width, height] = [this.surface.width / this.#zoom, this.surface.height / this.#zoom];
     const target = this.#target;
     if (target !== null && target < x.length) {
@@ -85,7 +87,7 @@ export class GraphView {
       [this.#target, this.#placed] = [null, true];
     }
     const margin = MARGIN / this.#zoom;
-    this.#left = right < width ? (right - width) / 2 : clamp(this.#left, -margin, right - width + margin);
+    this.#left = right < width + 1 ? (right - width) / 2 : clamp(this.#left, -margin, right - width + margin);
     this.#top = clamp(this.#top, -margin, bottom - height + margin);
     const [left, top] = [this.#left, this.#top];
     paintGraph(pen, {

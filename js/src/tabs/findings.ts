@@ -1,6 +1,6 @@
 // The tabs that hold the evidence: findings, causes tried, notes, and the debugger's own lists.
 
-import { type Child, facts, h, link } from "../dom.ts";
+import { type Child, facts, h, link, prose } from "../dom.ts";
 import { shorten } from "../format.ts";
 import type { Session } from "../session.ts";
 import { Table } from "../table.ts";
@@ -14,10 +14,14 @@ export function findingsTab(session: Session): Child[] {
       h("p", proofBadge(session, finding), link(finding.summary, () => session.visit(finding))),
       facts([
         ["Nodes", finding.nodes.length > 0 && nodeLinks(session, session.main, finding.nodes)],
+        [
+          "In the second model",
+          finding.other_nodes.length > 0 && nodeLinks(session, session.otherMain!, finding.other_nodes),
+        ],
         ["Inside", finding.path.join(" › ")],
         ["Cause", finding.cause],
         ["Pattern", finding.pattern],
-        ["What to do", finding.advice],
+        ["What to do", prose(finding.advice)],
       ]),
     )
   );
@@ -40,14 +44,14 @@ export function trialsTab(finding: Finding): Child[] {
 
 export function notesTab(session: Session): Child[] {
   return session.scene.notes.map(({ summary, nodes }) =>
-    h("article", h("p", summary), nodes.length > 0 && nodeLinks(session, session.main, nodes))
+    h("article", h("p", prose(summary)), nodes.length > 0 && nodeLinks(session, session.main, nodes))
   );
 }
 
-export function tableTab(session: Session, { columns, rows, nodes }: Scene["tables"][number]): HTMLElement {
+export function tableTab(session: Session, { columns, rows, nodes }: Scene["tables"][number]): Table {
   const action = (row: number) =>
     typeof nodes[row] === "number" ? () => session.select(session.main, nodes[row]) : undefined;
-  return new Table(columns, rows, { action }).element;
+  return new Table(columns, rows, { action });
 }
 
 export function debuggerTab(session: Session): Child[] {

@@ -1,4 +1,4 @@
-// The Node tab: what the file says about the selected node, and how it fared.
+// The Node and About tabs: what the file says about the selected node or the whole model, and how it fared.
 
 import { type Child, facts, h, link, pressed, titled } from "../dom.ts";
 import { describe, num, shorten } from "../format.ts";
@@ -14,7 +14,11 @@ export function nodeTab(session: Session): Child[] {
   const { graph, node, tensor } = selection;
   const tensors = (list: number[]) => list.length > 0 && h("div", ...list.map((t) => tensorRow(session, selection, t)));
   const twin: [string, Child] = ["Matches", session.otherMain && counterpartText(session, selection)];
-  if (node === null) return tensor === null ? [] : [facts([["Input", tensors([tensor])], twin])];
+  if (node === null) {
+    const readers = graph.order.filter((reader) => graph.nodes[reader].inputs.includes(tensor!));
+    const read = readers.length > 0 && nodeLinks(session, graph, readers);
+    return tensor === null ? [] : [facts([["Input", tensors([tensor])], ["Read by", read], twin])];
+  }
   const { op, name, inputs, outputs, attributes, subgraphs } = graph.nodes[node];
   const [check, status] = [session.check(graph, node), session.status(graph, node)];
   const folded = graph.drawing.boxes[graph.drawing.boxOfNode[node]].members.filter((member) => member !== node);
@@ -44,6 +48,30 @@ export function nodeTab(session: Session): Child[] {
       ["Drawn with", folded.length > 0 && nodeLinks(session, graph, folded)],
     ]),
   ];
+}
+
+/** Where the result comes from, and the model at a glance. */
+export function aboutTab(session: Session): Child[] {
+  const { main, scene } = session;
+  const ends = (tensors: number[]) =>
+    tensors.length > 0 && h(
+      "div",
+      ...tensors.map((tensor) => {
+        const { key } = main.tensors[tensor];
+        const name = link(shorten(key, 60), () => session.selectTensor(main, tensor), key);
+        return h("div.list", name, h("span.faint", describe(main.tensors[tensor])));
+      }),
+    );
+  const ops = [...Map.groupBy(main.order, (node) => main.nodes[node].op)].sort((a, b) => b[1].length - a[1].length);
+  const counts = ops.map(([op, nodes]) =>
+    h("span", link(op, () => session.select(main, nodes[0]), "Go to the first"), h("span.faint", ` ${nodes.length}`))
+  );
+  const glance: [string, Child][] = [
+    ["Inputs", ends(main.info.inputs)],
+    ["Outputs", ends(main.info.outputs)],
+    ["Ops", h("span.list", ...counts)],
+  ];
+  return [facts([...scene.about, ...glance])];
 }
 
 export function metricsText(metrics: Metrics): Child {

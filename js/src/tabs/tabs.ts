@@ -1,14 +1,16 @@
 // The tabs under the heatmaps. Only the open one is computed.
 
-import { button, type Child, facts, fill, h } from "../dom.ts";
+import { button, type Child, fill, h } from "../dom.ts";
 import { newestOnly, type Session } from "../session.ts";
+import type { Table } from "../table.ts";
 import type { TensorData } from "../tensor/data.ts";
 import type { TensorState } from "../tensor/state.ts";
 import type { Statistics } from "../types.ts";
 import { debuggerTab, findingsTab, notesTab, tableTab, trialsTab } from "./findings.ts";
 import { Histograms } from "./histogram.ts";
-import { nodeTab } from "./node.ts";
-import { elementTab, valuesTab } from "./values.ts";
+import { aboutTab, nodeTab } from "./node.ts";
+import { elementTab } from "./element.ts";
+import { valuesTab } from "./values.ts";
 
 interface Tab {
   title: string;
@@ -23,6 +25,7 @@ export class Tabs {
   #list = h("nav");
   #body = h("div.page");
   #chosen: string;
+  #touched = false;
   #open: Tab | undefined;
   #run = newestOnly();
   #histograms: Histograms;
@@ -30,27 +33,42 @@ export class Tabs {
   #statistics = new WeakMap<TensorData, Promise<Statistics | null | undefined>>();
 
   constructor(private session: Session, private state: TensorState) {
-    const { tables, findings, notes, tone } = session.scene;
+    const { tables, findings, notes, hasValues } = session.scene;
     this.#histograms = new Histograms(session);
-    this.#tables = tables.map((table) => {
-      let element: HTMLElement;
-      return { title: table.title, content: () => [element ??= tableTab(session, table)] };
+    this.#tables = tables.map((described) => {
+      let table: Table;
+      const content = () => {
+        table ??= tableTab(session, described);
+        const node = session.selection?.graph === session.main ? session.selection.node : null;
+        // Scrolling needs the table to be in the page.
+        if (node !== null && this.#touched) setTimeout(() => table.mark(described.nodes.indexOf(node)));
+        return [table.element];
+      };
+      return { title: described.title, content };
     });
-    const first = findings.length ? "Findings" : tone === "inconclusive" && notes.length ? "Notes" : tables[0]?.title;
-    this.#chosen = session.pause ? "Node" : first ?? "Node";
+    const first = findings.length
+      ? "Findings"
+      : tables[0]?.title ?? (notes.length ? "Notes" : hasValues ? "Node" : "About");
+    this.#chosen = session.pause ? "Node" : first;
     this.#list.role = "tablist";
     fill(this.element, this.#list, this.#body);
-    let visited = false;
-    session.on("selection", () => {
-      // Once the user leaves the findings behind, the node that they chose is what they want to read about.
-      if (visited && this.#chosen === "Findings" && !session.finding) this.#chosen = "Node";
-      visited = !!session.finding;
-      this.#update();
-    });
+    session.on("selection", () => this.#update());
     state.on((change) => {
       if (change === "pick" && session.scene.model && this.#chosen !== "Values") this.#chosen = "This element";
       const refresh = change === "view" ? this.#open?.title === "Values" : change !== "cursor";
       if (refresh && (change === "pick" || this.#open?.ofTensor)) this.#update();
+    });
+  }
+
+  /** From now on a selection is the user's, and the node that they chose is what they want to read about. */
+  followUser(): void {
+    this.#touched = true;
+    this.session.on("selection", () => {
+      const { tables } = this.session.scene;
+      const general = ["Notes", "About", ...tables.filter(({ nodes }) => !nodes.length).map(({ title }) => title)];
+      if (!general.includes(this.#chosen) && (this.#chosen !== "Findings" || this.session.finding)) return;
+      this.#chosen = "Node";
+      this.#update();
     });
   }
 
@@ -75,7 +93,7 @@ export class Tabs {
       { title: "Causes tried", count: finding.trials.length, content: () => trialsTab(finding) },
       notes.length > 0 && { title: "Notes", count: notes.length, content: () => notesTab(session) },
       session.pause && { title: "Debugger", content: () => debuggerTab(session) },
-      scene.about.length > 0 && { title: "About", content: () => [facts(scene.about)] },
+      { title: "About", content: () => aboutTab(session) },
     ];
     return tabs.filter((tab) => !!tab);
   }

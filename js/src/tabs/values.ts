@@ -1,10 +1,10 @@
-// The Values and This element tabs.
+// The Values tab: figures for the whole tensor, and the numbers around the picked element.
 
 import { type Child, facts, h } from "../dom.ts";
 import { indexText, num } from "../format.ts";
 import { cellAt, type Layer, placed, placeOf } from "../tensor/data.ts";
 import type { TensorState } from "../tensor/state.ts";
-import type { Cell, Stage, Statistics } from "../types.ts";
+import type { Cell, Statistics } from "../types.ts";
 import { metricsText } from "./node.ts";
 
 const FIGURES = {
@@ -12,7 +12,7 @@ const FIGURES = {
   high: "max",
   mean: "mean",
   zeros: "zeros",
-  saturated: "on limits",
+  saturated: "saturated",
   nan: "NaN",
   infinite: "∞",
 };
@@ -58,17 +58,7 @@ function neighbourhood(state: TensorState): Child {
   return h("div", h("h4", `Around ${indexText(at)}`), h("div.cards", ...tables));
 }
 
-export function elementTab(index: number[], stages: Stage[] | string): Child[] {
-  const title = h("h3", `Element ${indexText(index)}`, h("span.faint", "Click a heatmap to pick another."));
-  if (typeof stages === "string") return [title, h("p.faint", stages)];
-  if (!stages.length) return [title, h("p.faint", "No node computes this tensor: it is an input or a constant.")];
-  const cards = stages.map(({ title, rows, table }) =>
-    h("div.card", h("h4", title), facts(rows), table && plainTable(...table))
-  );
-  return [title, h("div.cards", ...cards)];
-}
-
-function plainTable(header: string[], rows: Cell[][]): HTMLElement {
+export function plainTable(header: string[], rows: Cell[][]): HTMLElement {
   const text = (cell: Cell) => typeof cell === "number" ? num(cell, 7) : cell;
   const body = rows.map((row) => h("tr", ...row.map((cell) => h("td", text(cell)))));
   return h("table.figures", h("thead", h("tr", ...header.map((name) => h("th", name)))), h("tbody", ...body));

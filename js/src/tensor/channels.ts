@@ -41,7 +41,7 @@ export class Channels {
       return pressed(button(picture, `Channel ${index}`, choose, "channel"), index === at[channel!]);
     });
     const ranked = errors && channel === data!.summary.axes.channel;
-    const title = `${errors ? "Difference by channel" : "Channels"}${ranked ? ", worst first" : ""}`;
+    const title = ranked ? "Channels that differ most" : errors ? "Difference by channel" : "Channels";
     const total = data!.summary.shape[channel!];
     const count = grid && found.length < total ? `: ${found.length} of ${total}` : "";
     fill(this.element, h("span.faint", title + count), ...pictures);

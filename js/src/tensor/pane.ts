@@ -4,10 +4,13 @@ import { fill, h, titled } from "../dom.ts";
 import { num } from "../format.ts";
 import { line, type Pen, Surface, write } from "../surface.ts";
 import { FONT, inkOn, palette } from "../theme.ts";
+import type { Side } from "../types.ts";
 import { classColour, type Coloured, colourise, combine, type Mark, type Scale, toCanvas } from "./colours.ts";
 import { cellAt, indexOf, type Layer, placed, placeOf } from "./data.ts";
 import type { Raster } from "./raster.ts";
 import type { TensorState } from "./state.ts";
+
+const FEW = 40;
 
 /** What all panes draw: one raster, or three for colour. */
 export interface Frame {
@@ -107,10 +110,22 @@ export class Pane {
       pen.font = `11px ${FONT}`;
       return write(pen, text, this.surface.width / 2, this.surface.height / 2, session.theme.faint, "center");
     }
+    if (axes.row === null && this.state.viewport.columns === 1) return this.#paintNumber(pen, this.#frame.rasters[0]);
     if (axes.row === null) this.#paintChart(pen, this.#frame.rasters[0]);
     else this.#paintPlane(pen, this.#frame.rasters[0]);
     this.#ring(pen, at, "#ffffff");
     if (cursor) this.#ring(pen, cursor, palette.sequential.at(-1)!);
+  }
+
+  #paintNumber(pen: Pen, { tile, cells }: Raster): void {
+    const { data, session: { theme } } = this.state;
+    const { dtype, limits } = data!.summary;
+    const exact = dtype.includes("int") && !limits && this.layer !== "difference";
+    const text = exact
+      ? num(tile.arrays[this.layer as Side]![cells[0]], 12)
+      : num(data!.reader(tile, this.layer)(cells[0]), 7);
+    pen.font = `${text.length > 13 ? 11 : 17}px ${FONT}`;
+    write(pen, text, this.surface.width / 2, this.surface.height / 2, theme.ink, "center");
   }
 
   #paintPlane(pen: Pen, raster: Raster): void {
@@ -124,6 +139,10 @@ export class Pane {
     ];
     pen.imageSmoothingEnabled = false;
     pen.drawImage(canvas, left, top, raster.columns * wide, raster.rows * high);
+    for (const pixel of this.layer === "difference" && wide < 4 ? this.#loudFew(raster) : []) {
+      const [x, y] = centre(pixel);
+      pen.drawImage(canvas, pixel % raster.columns, Math.floor(pixel / raster.columns), 1, 1, x - 2, y - 2, 4, 4);
+    }
     // A few NaNs are drawn larger than life, so that they are found.
     for (const [pixel, mark] of marks.size < 500 && wide < 5 ? marks : []) {
       const [x, y] = centre(pixel);
@@ -139,6 +158,16 @@ export class Pane {
     });
   }
 
+  /** The pixels with a large difference, if they are so few that they would be overlooked. */
+  #loudFew({ tile, cells }: Raster): number[] {
+    const read = this.state.data!.reader(tile, "difference");
+    const [loud, least] = [[] as number[], this.#scale.high / 4];
+    for (let pixel = 0; pixel < cells.length && loud.length <= FEW; pixel++) {
+      if (Math.abs(read(cells[pixel])) > least) loud.push(pixel);
+    }
+    return loud.length > FEW ? [] : loud;
+  }
+
   #paintChart(pen: Pen, raster: Raster): void {
     const { viewport, data, session: { theme } } = this.state;
     const { height, width } = this.surface;
@@ -148,7 +177,7 @@ export class Pane {
     const [left] = viewport.pointOf(0, raster.left);
     const wide = viewport.cell[0] * raster.across;
     const gap = wide > 4 ? Math.min(wide / 6, 8) : 0;
-    const colour = this.layer === "difference" ? palette.status.fault : palette.local;
+    const colour = this.layer === "difference" ? palette.accumulated : palette.local;
     const text = this.#printer(raster, wide);
     pen.font = `9.5px ${FONT}`;
     line(pen, theme.rule, [0, y(0)], [width, y(0)]);

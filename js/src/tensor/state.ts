@@ -143,7 +143,7 @@ export class TensorState {
       if (!data.isClasses) this.offers = { classes: channels > 1 && opened.hasClasses !== false, rgb: channels === 3 };
       if (!kept) [this.axes, this.at] = [axes, worst];
       const { bottom, right } = data.extent(this.axes);
-      if (!same || bottom !== this.viewport.rows || right !== this.viewport.columns) this.#fit();
+      if (!kept || bottom !== this.viewport.rows || right !== this.viewport.columns) this.#fit();
       if (data.isClasses) this.mode = "classes";
       else if (!same && this.offers.rgb && image) this.mode = "rgb";
       else if (this.mode !== "values" && !kept && !(this.mode === "grid" && channels)) this.mode = "values";

@@ -27,7 +27,7 @@ export class Tools {
       "div.bar",
       this.#name(),
       !!opened.items && h("label", "item ", item, ` of ${opened.items}`),
-      bases.length > 1 && choice(bases.map((b) => BASES[b]), opened.basis!, (basis) => state.change({ basis })),
+      bases.length > 0 && choice(bases.map((b) => BASES[b]), opened.basis!, (basis) => state.change({ basis })),
       data && this.#modes(),
       data && this.#actions(),
     );
@@ -38,7 +38,7 @@ export class Tools {
     const { ref, opened, session } = this.state;
     const graph = ref && session.graphs[ref.graph];
     const declared = graph?.tensors[graph.place(ref!.key)!] ?? { key: session.scene.title, dtype: "", shape: null };
-    const seen = "axes" in opened && opened.dtype !== "class" && !graph
+    const seen = "axes" in opened && opened.dtype !== "class" && (!graph || opened.items || !declared.shape)
       ? { dtype: opened.dtype, shape: opened.shape }
       : {};
     const text = ref
@@ -63,14 +63,15 @@ export class Tools {
     const { state } = this;
     const { compared, summary } = state.data!;
     const [word, what] = compared ? ["Worst", "largest difference"] : ["Extreme", "most outlying value"];
+    const several = summary.shape.some((size) => size > 1);
     const toggleAxes = () => {
       this.#axesShown = !this.#axesShown;
       this.update();
     };
     return h(
       "span.group",
-      !summary.identical && button(word, `Zoom to the ${what} (W)`, () => state.goToWorst()),
-      pressed(button("Axes", "Layout, axes, indices and colour range", toggleAxes), this.#axesShown),
+      !summary.identical && several && button(word, `Zoom to the ${what} (W)`, () => state.goToWorst()),
+      several && pressed(button("Axes", "Layout, axes, indices and colour range", toggleAxes), this.#axesShown),
     );
   }
 
@@ -81,7 +82,7 @@ export class Tools {
     const toggle = (name: "trim" | "saturation", label: string, title: string) =>
       pressed(button(label, title, () => (state[name] = !state[name], state.emit("plane"))), state[name]);
     const toggles = [
-      toggle("trim", "Ignore outliers", "Spread the colours over the middle 98% of the values"),
+      !data!.isClasses && toggle("trim", "Ignore outliers", "Spread the colours over the middle 98% of the values"),
       data!.summary.limits && toggle("saturation", "Mark saturation", "Mark values on the limits of the type"),
     ];
     // A report that lacks the whole tensor has slices along the original axes only.
@@ -91,8 +92,8 @@ export class Tools {
       const role = roles.find(([name]) => name !== "fixed" && axes[name] === axis)?.[0] ?? "fixed";
       return size > 1 && h(
         "label.axis",
-        h("span.faint", `axis ${axis} `),
-        `${size} `,
+        h("span.faint", `axis ${axis}`),
+        h("b", `×${size}`),
         free && menu(`Role of axis ${axis}`, roles, role, (next) => this.#assign(reassign(axes, axis, next))),
         (role === "channel" || role === "fixed") &&
           indexField(`Index on axis ${axis}`, at[axis], size, (index) => state.move(axis, index)),

@@ -103,7 +103,7 @@ export class TensorView {
       if (axes.row === null) {
         const [wide, high] = [
           Math.min(room[0], Math.max(viewport.columns * 64, NARROWEST)),
-          Math.min(room[1] + 16, 220),
+          Math.min(room[1] + 16, viewport.columns === 1 ? 64 : 220),
         ];
         return { columns, wide, high, merit: Math.min(wide / viewport.columns, 30) * Math.min(high, 60) };
       }

@@ -4,15 +4,16 @@ import { clamp } from "../dom.ts";
 import type { Region } from "./data.ts";
 
 const LARGEST = 64; // pixels for one element
-const MOST_STRETCH = 3; // a plane that would fill less than this share of its pane's other side is stretched
+const NARROW = 4; // a plane with sides further apart than this ratio is stretched
 
 /** The size of one element when a whole plane is fitted into a box. */
 export function fitted(rows: number, columns: number, width: number, height: number): [wide: number, high: number] {
   const [wide, high] = [Math.min(width / columns, LARGEST), Math.min(height / rows, LARGEST)];
   const square = Math.min(wide, high);
-  const stretched = (fit: number, room: number, count: number) =>
-    square * count * MOST_STRETCH < room ? Math.min(fit, Math.max(square, room / MOST_STRETCH / count, 24)) : square;
-  return [stretched(wide, width, columns), stretched(high, height, rows)];
+  // Pictures are seldom that narrow, and keep their proportions.
+  const narrow = Math.max(rows / columns, columns / rows) > NARROW;
+  const stretched = (fit: number) => narrow ? Math.min(fit, Math.max(square, 36)) : square;
+  return [stretched(wide), stretched(high)];
 }
 
 export class Viewport {
