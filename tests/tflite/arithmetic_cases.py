@@ -1,7 +1,9 @@
 """Cases for the ops that compute."""
 
+import ml_dtypes
 import numpy as np
 
+from modeldbg.formats.tflite.sparse import Sparsity
 from tests.tflite.cases import EVERY, QUANTISED, case
 
 
@@ -132,6 +134,12 @@ def compare(c):
     c.add(*c.pair(), dtype="bool")
 
 
+@case("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", "int8", "int16")
+def compare_neighbours(c):
+    x = c.input([300], c.grid(0.5))
+    c.add(x, c.given(c.inputs[x] ^ c.rng.integers(0, 4, 300, c.dtype), c.grid_of(x)), dtype="bool")
+
+
 @case("SELECT SELECT_V2", "float32", "int8", "int32")
 def select(c):
     x = c.input([3, 3])
@@ -171,9 +179,9 @@ def fixed_output(c):
     c.add(c.input([40, c.number(1, 30)], c.grid(c.pick(2, 8, 30))), q=q if c.quantised else None, **options)
 
 
-@case("PRELU", "float32", "uint8", "int8")
+@case("PRELU", *EVERY)
 def prelu(c):
-    c.add(image(c, 4), c.input([1, 1, 4], c.grid(1)), q=c.grid())
+    c.add(image(c, 4), c.weights([1, 1, 4], per_channel=False), q=c.grid())
 
 
 @case("LOCAL_RESPONSE_NORMALIZATION")
@@ -225,8 +233,8 @@ def arg_extreme(c):
 
 @case("QUANTIZE", *QUANTISED)
 def quantise(c):
-    scale, zero = q = c.grid()
-    halves = (np.arange(-20, 20, dtype=np.float32) + 0.5) * scale
+    q = c.grid()
+    halves = (np.arange(-20, 20, dtype=np.float32) + 0.5) * q[0]
     c.add(c.given(np.append(c.floats(300, spread=4), halves)), dtype=c.dtype, q=q)
 
 
@@ -255,3 +263,63 @@ def bitcast(c):
 @case("FAKE_QUANT")
 def fake_quant(c):
     c.add(c.input([50]), min=-c.rng.random(), max=2 * c.rng.random(), num_bits=c.pick(4, 8))
+
+
+@case("SOFTMAX", "uint8", "int8")
+def softmax_to_16_bits(c):
+    c.add(c.input([9, c.number(1, 30)]), dtype="int16", q=(2.0**-16, -32768))
+
+
+@case("CONV_2D FULLY_CONNECTED", "int16")
+def narrow_sums_or_weights(c):
+    c.form, bias_type = c.pick("int16", "int4"), c.pick("int32", "int64")
+    x, w = image(c, 4), c.weights([4, 2, 2, 4] if c.op == "CONV_2D" else [4, 4])
+    c.add(x, w, c.bias(x, w, 4, bias_type), q=c.grid(12), quantized_bias_type=bias_type.upper())
+
+
+@case("FULLY_CONNECTED", "float32", "int8")
+def sparse_weights(c):
+    block = 16 if c.quantised else c.pick(1, 4)
+    dense = c.builder.tensors[c.weights([8, 32], per_channel=False)]
+    values = dense.data * (c.rng.random((8, 32 // block)) < 0.6).repeat(block, 1)
+    layout = Sparsity((0, 1), (False, True)) if block == 1 else Sparsity((0, 1, 2), (False, True, False), ((1, block),))
+    x, w = c.input([3, 32]), c.builder.constant(values, q=dense.quantisation, sparsity=layout)
+    c.kernels = "builtin" if c.quantised else "reference"
+    c.add(x, w, c.bias(x, w, 8), q=c.grid(30))
+
+
+@case("FULLY_CONNECTED", "hybrid", "int8")
+def weights_of_few_bits(c):
+    dtype, low = c.pick((ml_dtypes.int4, -7), (ml_dtypes.int2, -2))
+    values, scales = c.rng.integers(low, 2, [8, 32]).astype(dtype), c.rng.uniform(0.1, 0.2, c.pick(1, 8))
+    x, w = c.input([3, 32]), c.builder.constant(values, q=(scales, 0, 0))
+    c.add(x, w, c.bias(x, w, 8), q=c.grid(30), asymmetric_quantize_inputs=c.pick(True, False))
+
+
+@case("BATCH_MATMUL", "int8")
+def raw_sums(c):
+    q = c.pick(c.grid(), (0.1, 0))
+    c.add(c.input([2, 3, 5], q), c.input([2, 5, 4], q), dtype="int32")
+
+
+@case("QUANTIZE", *QUANTISED)
+@case("DEQUANTIZE", "uint8", "int8")
+def by_channel(c):
+    axis = c.number(0, 2)
+    q = (*zip(*(c.grid() for _ in range(3)), strict=True), axis)
+    if c.op == "QUANTIZE":
+        return c.add(c.given(c.floats(3, 3, 3, spread=3)), dtype=c.dtype, q=q)
+    return c.add(c.input([3, 3, 3], q), dtype="float32")
+
+
+@case("QUANTIZE", "int8", "int16")
+def through_32_bits(c):
+    wide = (1e-4 * c.rng.uniform(1, 2), 0)
+    if c.dtype == "int16" and c.pick(True, False):
+        return c.add(c.input([300]), dtype="int32", q=wide)
+    return c.add(c.given(c.rng.integers(-40000, 40000, 300, np.int32), wide), dtype=c.dtype, q=c.grid())
+
+
+@case("ADD MUL", "int16")
+def default_options(c):
+    c.add(*c.pair(), q=c.grid(16))

@@ -195,8 +195,9 @@ def suppress(c):
 @case("TFLite_Detection_PostProcess")
 def detect(c):
     regular = c.pick(True, False)
-    options = dict(y_scale=10.0, x_scale=9.0, h_scale=5.0, w_scale=4.0, nms_iou_threshold=0.4, nms_score_threshold=0.1)
-    options |= dict(max_detections=5, num_classes=3, use_regular_nms=regular, detections_per_class=3)
-    options |= dict(max_classes_per_detection=1 if regular else c.number(1, 2))
     inputs = c.input([1, 90, 4]), c.input([1, 90, c.number(3, 4)]), np.abs(c.floats(90, 4))
-    c.add(*inputs, outputs=4, custom=True, **options)
+    c.add(
+        *inputs, outputs=4, custom=True, y_scale=10.0, x_scale=9.0, h_scale=5.0, w_scale=4.0, nms_iou_threshold=0.4,
+        nms_score_threshold=0.1, max_detections=5, num_classes=3, use_regular_nms=regular, detections_per_class=3,
+        max_classes_per_detection=1 if regular else c.number(1, 2),
+    )  # fmt: skip

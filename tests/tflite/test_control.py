@@ -84,7 +84,7 @@ def test_a_variable_is_initialised_once_and_carries_over(tmp_path):
 
 
 def test_reading_an_unset_variable_names_it():
-    with pytest.raises(NodeError, match="READ_VARIABLE.*sum is read before"):
+    with pytest.raises(NodeError, match=r"READ_VARIABLE.*sum is read before"):
         ours(accumulator(False).model(), {"x": X})
 
 

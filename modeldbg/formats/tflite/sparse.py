@@ -48,6 +48,8 @@ def densify(buffer: memoryview, dtype: np.dtype[Any], shape: tuple[int, ...], st
     for size, compressed, level in zip(positions.shape, sparsity.compressed, stored.dimMetadata, strict=True):
         if compressed:
             lengths = np.diff(level.arraySegments.values.astype(np.int64))
+            if lengths.max(initial=0) > size:
+                raise ValueError("a row has more values than places")
             kept = np.repeat(kept, lengths) * size + np.asarray(level.arrayIndices.values, np.int64)
         else:
             kept = (kept[:, None] * size + np.arange(size)).reshape(-1)

@@ -1,10 +1,12 @@
 """Fixed-point arithmetic as gemmlowp defines it. Values of 16 or 32 bits are carried in int64, so nothing overflows."""
 
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from modeldbg.graph import Array
+from modeldbg.kernels.cache import prepared
 
 # How an integer is multiplied by a real number and rounded:
 #   double          to 31 fractional bits and then to an integer, ties away from zero (gemmlowp)
@@ -13,22 +15,31 @@ from modeldbg.graph import Array
 #   float32         in float32, ties to even (XNNPACK, ONNX)
 #   float64         in float64, ties away from zero (LiteRT's reference FULLY_CONNECTED)
 Rounding: TypeAlias = Literal["double", "double_ties_up", "single", "float32", "float64"]
+_ALMOST_HALF = {code: np.nextafter(np.dtype(code).type(0.5), 0) for code in "efd"}
 
 
 def round_away(x: Any) -> Array:
-    """C's round(). Adding 0.5 would be wrong just below a half, so the fraction is doubled instead."""
-    whole = np.trunc(x)
-    return whole + np.trunc(2 * np.where(np.isfinite(x), x - whole, 0))
+    """C's round(), for floats. Adding a full half would be wrong just below a half."""
+    return np.trunc(x + np.copysign(_ALMOST_HALF.get(np.result_type(x).char, 0.5), x))
 
 
 def split_multiplier(multiplier: Any, bits: int = 31) -> tuple[Array, Array]:
     """(mantissa, exponent), such that multiplier is about mantissa * 2 ** (exponent - bits)."""
+    if isinstance(multiplier, np.ndarray):
+        return prepared(multiplier, bits, lambda: _split(multiplier, bits))
+    return _split_number(multiplier, bits)
+
+
+def _split(multiplier: Any, bits: int) -> tuple[Array, Array]:
     fraction, exponent = np.frexp(np.asarray(multiplier, np.float64))
     mantissa = round_away(fraction * 2.0**31).astype(np.int64)
     carry = mantissa == 1 << 31
     mantissa, exponent = mantissa >> carry, exponent.astype(np.int64) + carry
     mantissa, exponent = mantissa * (exponent >= -31), exponent * (exponent >= -31)
     return np.minimum(shift_up(mantissa, 31 - bits), (1 << bits) - 1), exponent
+
+
+_split_number = lru_cache(4096)(_split)
 
 
 def shift_up(x: Any, bits: Any) -> Array:
@@ -41,8 +52,13 @@ def shift_away(x: Any, bits: Any) -> Array:
     return shift_up(x - ((x < 0) & (bits > 0)), bits)
 
 
+def within(x: Any, low: float, high: float) -> Array:
+    """`np.clip`, which takes several times longer to start."""
+    return np.minimum(np.maximum(x, low), high)
+
+
 def saturate(x: Any, bits: int) -> Array:
-    return np.minimum(np.maximum(x, -(1 << (bits - 1))), (1 << (bits - 1)) - 1)
+    return within(x, -(1 << (bits - 1)), (1 << (bits - 1)) - 1)
 
 
 def high_product(a: Any, b: Any, bits: int = 32) -> Array:
@@ -68,6 +84,8 @@ def rescale(x: Any, multiplier: Any, rounding: Rounding = "double", bits: int = 
         real = round_away(x * np.asarray(multiplier, np.float64) / divisor)
     else:
         mantissa, exponent = split_multiplier(multiplier, bits)
-        shift = np.minimum(divisor.bit_length() - 1, 31 + exponent)  # so that the division loses few bits
-        return multiply(x, (mantissa << shift) // divisor, exponent - shift, rounding, bits)
-    return np.clip(real, -(2.0**62), 2.0**62).astype(np.int64)
+        if divisor > 1:
+            shift = np.minimum(divisor.bit_length() - 1, 31 + exponent)  # so that the division loses few bits
+            mantissa, exponent = (mantissa << shift) // divisor, exponent - shift
+        return multiply(x, mantissa, exponent, rounding, bits)
+    return within(real, -(2.0**62), 2.0**62).astype(np.int64)

@@ -15,7 +15,7 @@ from modeldbg.kernels.cache import prepared
 from modeldbg.kernels.memory import empty
 from modeldbg.kernels.quantised.fixed_point import Rounding, split_multiplier
 
-_ROW = 1024  # NumPy is slow on shorter rows, so the channels' numbers are repeated to this length
+_ROW = 2048  # NumPy is slow on shorter rows, so the channels' numbers are repeated to this length
 _BLOCK = 1 << 15  # elements that stay in cache over all the passes
 
 
@@ -30,28 +30,39 @@ class Line:
     zero: float
     low: float
     high: float
+    fits_int32: bool  # for an accumulator below 2 ** 24
     dtype: np.dtype[Any]
 
     def apply(self, accumulator: Array) -> Array:
         out = empty(accumulator.shape, np.uint8)
-        source, target, row = accumulator.reshape(-1), out.reshape(-1), self.slope.size
+        row = self.channels if accumulator.size < _ROW else self.slope.size
+        source, target, slope, intercept = (
+            accumulator.reshape(-1),
+            out.reshape(-1),
+            self.slope[:row],
+            self.intercept[:row],
+        )
         step = max(_BLOCK // row, 1) * row
         work = np.empty(min(step, -(-source.size // row) * row))
+        rows = work.reshape(-1, row)
+        # Clamping is quicker in int32, where that can hold every result.
+        whole = np.empty(work.size, np.int32) if self.fits_int32 and accumulator.dtype == np.float32 else None
+        low, high = map(np.float64 if whole is None else np.int32, (self.low, self.high))
         for start in range(0, source.size, step):
-            part = source[start : start + step]
-            size = part.size
-            work[:size] = part
-            rows = work[: -(-size // row) * row].reshape(-1, row)
-            if rows.size > size:
-                work[size : rows.size] = 0
-            rows *= self.slope
-            rows += self.intercept
+            levels = work[: source.size - start]
+            levels[:] = source[start : start + step]
+            if levels.size < work.size:
+                rows = rows[: -(-levels.size // row)]
+                work[levels.size : rows.size] = 0
+            rows *= slope
+            rows += intercept
             if self.drop is not None:
-                rows -= (rows < self.zero) * self.drop
-            rows.clip(self.low, self.high, out=rows)
-            target[start : start + step] = work[:size]
+                rows -= (rows < self.zero) * self.drop[:row]
+            if whole is not None:
+                whole[: levels.size], levels = levels, whole[: levels.size]
+            target[start : start + step] = levels.clip(low, high, out=levels)
         if self.dtype.kind == "i":
-            out ^= 0x80
+            target ^= 0x80
         return out.view(self.dtype)
 
 
@@ -91,18 +102,20 @@ def _line(
     intercept = offset * slope + (zero - origin + 0.5) + last_bit / 2
     drops = rounding == "double" and low < zero
     reach = np.abs(offset * slope) + 1024
-    # Every term is a multiple of 2 ** (exponent - 31), so below this size nothing is rounded at all.
-    doubtful = (reach >= np.ldexp(1.0, 22 + exponent)) & (slope > 0)
+    # Every term is a multiple of the slope's lowest bit, so below this size nothing is rounded at all.
+    doubtful = (reach >= np.ldexp(mantissa & -mantissa, 22 + np.minimum(exponent, 0))) & (slope > 0)
+    largest = 2**31 if bias is None else 2**24
     for start in (intercept, intercept - last_bit)[: 1 + drops] if doubtful.any() else ():
-        if not _clears_every_level(slope[doubtful], start[doubtful], reach[doubtful] * 2.0**-50):
+        if not _clears_every_level(slope[doubtful], start[doubtful], reach[doubtful] * 2.0**-50, largest):
             return None
     repeats = -(-_ROW // slope.size)
     slopes, intercepts, last_bits = (np.tile(part, repeats) for part in (slope, intercept, last_bit))
+    fits = bool((slope * 2**24 + reach).max() < 2**31)
     limits = (zero - origin + 0.5, float(low - origin), float(high - origin))
-    return Line(slope.size, slopes, intercepts, last_bits if drops else None, *limits, dtype)
+    return Line(slope.size, slopes, intercepts, last_bits if drops else None, *limits, fits, dtype)
 
 
-def _clears_every_level(slope: Array, intercept: Array, error: Array) -> bool:
-    """Whether no accumulator that fits in 32 bits lands within `error` of the step from one level to the next."""
+def _clears_every_level(slope: Array, intercept: Array, error: Array, largest: int) -> bool:
+    """Whether no accumulator up to `largest` lands within `error` of the step from one level to the next."""
     crossing = (np.arange(1, 256)[:, None] - intercept) / slope
-    return bool(((np.abs(crossing - np.rint(crossing)) * slope > 2 * error) | (np.abs(crossing) > 2**31)).all())
+    return bool(((np.abs(crossing - np.rint(crossing)) * slope > 2 * error) | (np.abs(crossing) > largest)).all())

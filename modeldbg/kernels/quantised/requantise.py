@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from modeldbg.graph import Array
 from modeldbg.graph.quantisation import integer_range
-from modeldbg.kernels.quantised.fixed_point import Rounding, rescale, round_away
+from modeldbg.kernels.quantised.fixed_point import Rounding, rescale, round_away, within
 from modeldbg.kernels.quantised.line import line_for
 
 
@@ -40,11 +40,14 @@ def requantise(
     if multiplier_bits == 31 and rounding != "float64":
         total = total.astype(np.int32)  # runtimes let a huge bias wrap round
     levels = rescale(total, _along(multiplier, axis, total.ndim), rounding, multiplier_bits, divisor)
-    return np.asarray(np.clip(levels + _along(zero_point, axis, total.ndim), low, high)).astype(dtype)
+    return np.asarray(within(levels + _along(zero_point, axis, total.ndim), low, high)).astype(dtype)
 
 
-def _along(values: Any, axis: int, rank: int) -> Array:
+def _along(values: Any, axis: int, rank: int) -> Any:
+    """What needs no new shape is given back itself, so that what was worked out from it is found again."""
     array = np.asarray(values)
+    if not array.ndim or (rank and array.ndim == 1 and axis in (-1, rank - 1)):
+        return values
     if array.size == 1:
         return array.reshape(())
     return array.reshape((-1,) + (1,) * (rank - 1 - axis % rank)) if array.ndim == 1 else array

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -65,9 +66,16 @@ def quantised(site: Site, place: int = 0) -> bool:
     return tensor is not None and tensor.quantisation is not None
 
 
+_grids: WeakKeyDictionary[Tensor, Grid] = WeakKeyDictionary()
+
+
 def grid(tensor: Tensor | None) -> Grid:
     """The one scale and zero point of an activation."""
     assert tensor is not None
+    return _grids.get(tensor) or _grids.setdefault(tensor, _grid(tensor))
+
+
+def _grid(tensor: Tensor) -> Grid:
     quantisation = tensor.quantisation
     if quantisation is None:
         raise InputError(f"tensor {shorten(tensor.key)!r} has no scale, though the node's other tensors are quantised")
@@ -133,7 +141,7 @@ def is_narrow(dtype: np.dtype[Any] | None) -> bool:
 def widened(op: Op, site: Site, *inputs: Value) -> Any:
     """Run an op whose output is float16 or bfloat16 in float32, and round its result."""
     dtype = output(site).dtype
-    if dtype is None or not is_narrow(dtype):
+    if dtype is None or dtype.itemsize != 2 or not is_narrow(dtype):
         return op(site, *inputs)
     wide = [x.astype(np.float32) if x is not None and is_narrow(x.dtype) else x for x in inputs]
     return site.call(narrow, np.asarray(op(site, *wide)), dtype=dtype)

@@ -135,10 +135,11 @@ def add_n(site: Site, *terms: Array) -> Array:
 @op(*_COMPARISONS)
 def compare(site: Site, a: Array, b: Array) -> Array:
     if quantised(site) and a.itemsize <= 2:
-        # LiteRT compares real values rounded to 1 / 256.
-        a, b = (
-            site.call(align, x, grid=grid(t), unit=1.0, headroom=8) for x, t in zip((a, b), site.inputs, strict=True)
-        )
+        operands = zip((a, b), map(grid, site.inputs), strict=True)
+        if a.itemsize == 2 and site.node.op not in ("EQUAL", "NOT_EQUAL"):
+            a, b = (source.steps(x) * float(source.scale) for x, source in operands)
+        else:  # LiteRT compares real values rounded to 1 / 256
+            a, b = (site.call(align, x, grid=source, unit=1.0, headroom=8) for x, source in operands)
     return site.call(binary, a, b, operation=_COMPARISONS[site.node.op])
 
 

@@ -1,9 +1,11 @@
 """Ops that reshape, join, split and pad."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Literal
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from modeldbg.errors import InputError, Unsupported
 from modeldbg.formats.binding import OpTable, Site
@@ -49,7 +51,8 @@ def squeeze(site: Site, x: Array, *, squeeze_dims: Sequence[int] = ()) -> Array:
 
 @op("EXPAND_DIMS")
 def expand_dims(site: Site, x: Array, axis: Array) -> Array:
-    return np.expand_dims(x, axis.item())
+    place = normalize_axis_index(axis.item(), x.ndim + 1)
+    return x.reshape(*x.shape[:place], 1, *x.shape[place:])
 
 
 @op("TRANSPOSE")
@@ -63,7 +66,7 @@ def concatenation(site: Site, *parts: Array, axis: int = 0, fused_activation_fun
         parts = tuple(_on_output_grid(site, *pair) for pair in zip(parts, site.inputs, strict=True))
     if real_range(fused_activation_function) != NO_CLAMP:
         raise Unsupported("LiteRT defines no fused activation for it")
-    return movement.concatenate([np.atleast_1d(part) for part in parts], axis)
+    return movement.concatenate([part if part.ndim else part[None] for part in parts], axis)
 
 
 def _on_output_grid(site: Site, part: Array, tensor: Tensor | None) -> Array:
@@ -88,17 +91,22 @@ def unpack(site: Site, x: Array, *, axis: int = 0, num: int = 0) -> tuple[Array,
 
 @op("SPLIT")
 def split(site: Site, axis: Array, x: Array, *, num_splits: int = 0) -> tuple[Array, ...]:
-    return tuple(np.split(x, len(site.outputs), axis.item()))
+    count = len(site.outputs)
+    return _parts(x, [x.shape[axis.item()] // count] * count, axis.item())
 
 
 @op("SPLIT_V")
 def split_v(site: Site, x: Array, sizes: Array, axis: Array, *, num_splits: int = 0) -> tuple[Array, ...]:
     """A size of -1 takes what is left."""
-    length = x.shape[axis.item()]
-    ends = np.cumsum(np.where(sizes < 0, length - sizes[sizes >= 0].sum(), sizes))
-    if ends[-1] != length:
-        raise InputError(f"the sizes {integers(sizes)} do not add up to {length}")
-    return tuple(np.split(x, ends[:-1], axis.item()))
+    rest = x.shape[axis.item()] - sum(size for size in integers(sizes) if size >= 0)
+    return _parts(x, [rest if size < 0 else size for size in integers(sizes)], axis.item())
+
+
+def _parts(x: Array, sizes: list[int], axis: int) -> tuple[Array, ...]:
+    if sum(sizes) != x.shape[axis] or min(sizes) < 0:
+        raise InputError(f"axis {axis} of shape {list(x.shape)} cannot be split into {sizes}")
+    before = (slice(None),) * (axis % x.ndim)
+    return tuple(x[(*before, slice(*span))] for span in pairwise(accumulate(sizes, initial=0)))
 
 
 @op("PAD", "PADV2")
