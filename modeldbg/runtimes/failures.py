@@ -1,10 +1,12 @@
 """Turning what a runtime said or printed into one error."""
 
 import re
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from modeldbg.errors import RuntimeFailure
+from modeldbg.errors import InputError, ModeldbgError, RuntimeFailure
 from modeldbg.graph import Model
 
 if TYPE_CHECKING:
@@ -26,7 +28,23 @@ class RunFailure(RuntimeFailure):
         self.unsupported = unsupported  # it refused the file itself, whatever the inputs
 
 
-def failure(runtime: "Runtime", answer: Mapping[str, Any], model: Model | None) -> RuntimeFailure:
+@contextmanager
+def temporary_space() -> Iterator[None]:
+    """Around anything that writes a temporary file."""
+    try:
+        yield
+    except OSError as error:
+        raise _full_disk(error.strerror) from error
+
+
+def _full_disk(reason: str | None) -> InputError:
+    where = tempfile.tempdir or "the temporary folder"
+    return InputError(f"Cannot write to {where}: {reason}. Free some space, or set TMPDIR.")
+
+
+def failure(runtime: "Runtime", answer: Mapping[str, Any], model: Model | None) -> ModeldbgError:
+    if answer.get("disk"):  # no fault of the runtime's
+        return _full_disk(answer["error"])
     reason = _tidied(answer["error"], runtime)
     printed = [line for line in (_tidied(line, runtime) for line in answer.get("log", ())) if line[-60:] not in reason]
     if answer.get("missing") or any("No module named 'numpy'" in line for line in printed):

@@ -23,6 +23,7 @@ class Setup:
     package: str = ""  # what must be importable
     options: Mapping[str, Any] = field(default_factory=dict)
     variant: str = ""
+    slow: bool = False  # whether it runs plain loops on one core, so that a second worker pays
 
     @property
     def python(self) -> str:
@@ -41,13 +42,13 @@ class Setup:
 SETUPS = {
     "litert": Setup(".litert:LiteRT", "ai_edge_litert"),
     "litert:builtin": Setup(".litert:LiteRT", "ai_edge_litert", {"kernels": "builtin"}, "built-in kernels"),
-    "litert:reference": Setup(".litert:LiteRT", "ai_edge_litert", {"kernels": "reference"}, "reference kernels"),
+    "litert:reference": Setup(".litert:LiteRT", "ai_edge_litert", {"kernels": "reference"}, "reference kernels", True),
     "onnxruntime": Setup(".ort:OnnxRuntime", "onnxruntime"),
     "onnxruntime:unoptimized": Setup(".ort:OnnxRuntime", "onnxruntime", {"level": "none"}, "unoptimised"),
     "openvino": Setup(".openvino:OpenVINO", "openvino"),
     "openvino:f32": Setup(".openvino:OpenVINO", "openvino", {"precision": "f32"}, "float32"),
     "tract": Setup(".tract:Tract", "tract"),
-    "armnn": Setup(".armnn:ArmNN", "pyarmnn"),
+    "armnn": Setup(".armnn:ArmNN", "pyarmnn", slow=True),
 }
 NAMES = tuple(SETUPS)
 # Implementations that share no kernels with each other, the most trusted first.

@@ -15,15 +15,16 @@ from modeldbg.graph import Graph, Model, Node, Value
 from modeldbg.runtimes.adapters.plugin import as_adapter
 from modeldbg.runtimes.adapters.serve import load_adapter
 from modeldbg.runtimes.adapters.transport import read_values, write_values
-from modeldbg.runtimes.failures import failure
+from modeldbg.runtimes.failures import failure, temporary_space
 from modeldbg.runtimes.registry import Setup, setup_named
 from modeldbg.runtimes.script import reproducer_script
-from modeldbg.runtimes.staging import Staged, cut_model, full_disk
+from modeldbg.runtimes.staging import Staged, cut_model
 from modeldbg.runtimes.worker import Answer, InProcess, Worker
 from modeldbg.text import listing, shorten
 
 Options = Mapping[str, Any]
 _SESSIONS = 4
+_WORTH_A_SECOND_WORKER = 1 << 19  # bytes of model; a smaller one has run before a worker could start
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Timing:
 class Job:
     """A request that the worker has been given."""
 
-    def __init__(self, runtime: "Runtime", path: Path, staged: Staged | None) -> None:
-        self._runtime, self._path, self._staged = runtime, path, staged
+    def __init__(self, runtime: "Runtime", worker: Worker | InProcess, path: Path, staged: Staged | None) -> None:
+        self._runtime, self._worker, self._path, self._staged = runtime, worker, path, staged
         self._answer: Answer | None = None
 
     def answer(self) -> Answer:
@@ -55,7 +56,7 @@ class Job:
         return dict(self.answer()["values"])
 
     def _collect(self) -> Answer:
-        answer = self._runtime.worker.wait(self._path)
+        answer = self._worker.wait(self._path)
         if "outputs" in answer and self._staged:
             tensors = self._staged.model.graph.tensors
             values = read_values(self._path.with_suffix(".out"), answer.pop("outputs"), _foreign)
@@ -84,6 +85,8 @@ class Runtime:
         self, runtime: str | Callable[..., Any], *, python: PathLike | None = None, options: Options | None = None
     ) -> None:
         named = isinstance(runtime, str)
+        if not named and (python or not callable(runtime)):
+            raise InputError("A runtime is a name or a function, and only a named one can run in another Python.")
         self.name = runtime if isinstance(runtime, str) else getattr(runtime, "__name__", "function")
         self.setup = setup_named(self.name) if named else Setup("")
         self.adapter = self._find_adapter() if named else as_adapter(runtime)
@@ -91,7 +94,9 @@ class Runtime:
         self.options = dict(self.setup.options)
         self.options = self._merged(options)
         self.python = str(Path(python).expanduser()) if python else None
-        self.worker = Worker(self.python or self.setup.python, self.setup.target) if named else InProcess(self.adapter)
+        self.worker = self._new_worker() if named else InProcess(self.adapter)
+        self._second: Worker | None = None
+        self._last_run: Path | None = None  # the first worker's
         self._numbers = itertools.count()
         self._sessions: dict[Any, tuple[int, Staged]] = {}
         self._greeting = self._send("nothing")
@@ -108,6 +113,8 @@ class Runtime:
     def close(self) -> None:
         """End the worker. Results that have been fetched stay valid."""
         self._sessions.clear()
+        if self._second:
+            self._second.close()
         self.worker.close()
 
     @cached_property
@@ -151,7 +158,7 @@ class Runtime:
             self._sessions[name] = number, staged
             if len(self._sessions) > _SESSIONS:
                 del self._sessions[next(iter(self._sessions))]
-        return self._send("run", staged, inputs, session=number)
+        return self._send("run", staged, inputs, self._free_worker(model), session=number)
 
     def run(
         self,
@@ -168,6 +175,8 @@ class Runtime:
         """Free the loaded sessions, once the jobs already queued have run."""
         self._sessions.clear()
         self._send("nothing")
+        if self._second:
+            self._send("nothing", worker=self._second)
 
     def cut(
         self,
@@ -225,6 +234,17 @@ class Runtime:
         """A program that needs only this runtime: it runs the file on inputs.npz, and checks expected.npz."""
         return reproducer_script(self.title, self.adapter.script(model_file_name, self.options), tolerance)
 
+    def _new_worker(self) -> Worker:
+        return Worker(self.python or self.setup.python, self.setup.target)
+
+    def _free_worker(self, model: Model) -> Worker | None:
+        """A second worker, if the first has a long run in hand."""
+        busy = isinstance(self.worker, Worker) and self.worker.close.alive and self.worker.owes(self._last_run)
+        if not (self.setup.slow and busy and model.path.stat().st_size >= _WORTH_A_SECOND_WORKER):
+            return None
+        self._second = self._second or self._new_worker()
+        return self._second
+
     def _find_adapter(self) -> Any:
         try:
             return load_adapter(self.setup.target)
@@ -232,13 +252,19 @@ class Runtime:
             raise RuntimeFailure(f"The plug-in {self.name!r} cannot be loaded: {error}. Install it again.") from error
 
     def _merged(self, options: Options | None) -> dict[str, Any]:
-        known = self.adapter.OPTIONS
-        for name in options or {}:
+        """The key a.b is the entry b of the option a, which is how a command line gives a dict."""
+        known, merged = self.adapter.OPTIONS, dict(self.options)
+        for key, value in (options or {}).items():
+            name, _, entry = key.partition(".")
             if known is not None and name not in known:
                 raise InputError(f"{self.title} has no option {name!r}. It takes {listing(known) or 'none'}.")
-        return {**self.options, **(options or {})}
+            if value not in (allowed := self.adapter.CHOICES.get(name, (value,))):
+                raise InputError(f"The option {name} of {self.title} is {value!r}; choose from {listing(allowed)}.")
+            merged[name] = {**merged.get(name, {}), entry: value} if entry else value
+        return merged
 
     def _check_format(self, model: Model) -> None:
+        self._check_open()
         if model.format not in self.formats:
             raise InputError(
                 f"{self.title} does not read {model.format} files such as {model.name}, only "
@@ -251,22 +277,27 @@ class Runtime:
         keys = [key for key in dict.fromkeys(expose) if key in extra]
         return Staged(self.worker.folder, model, keys, self._merged(options), self.adapter.FINDS_WEIGHTS)
 
-    def _send(self, action: str, staged: Staged | None = None, inputs: Any = None, **fields: Any) -> Job:
+    def _check_open(self) -> None:
         if not self.worker.close.alive:
             raise RuntimeFailure(f"This {self.title} has been closed. Make a new Runtime.")
+
+    def _send(
+        self, action: str, staged: Staged | None = None, inputs: Any = None, worker: Worker | None = None, **fields: Any
+    ) -> Job:
+        self._check_open()
         path = self.worker.folder / f"{next(self._numbers)}.json"
         kept = [number for number, session in self._sessions.values() if not session.stateful]
-        try:
+        with temporary_space():
             if staged:
                 fields |= {
                     "spec": staged.spec,
                     "inputs": write_values(path.with_suffix(".in"), _ordered(staged, inputs)),
                 }
             path.write_text(json.dumps({"do": action, "kept": kept, **fields}, default=_listed), "utf-8")
-        except OSError as error:
-            raise full_disk(error) from error
-        self.worker.send(path)
-        return Job(self, path, staged)
+        if action == "run" and worker is None:
+            self._last_run = path
+        (worker or self.worker).send(path)
+        return Job(self, worker or self.worker, path, staged)
 
 
 def _ordered(staged: Staged, inputs: Any) -> list[Value]:

@@ -9,29 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from modeldbg.errors import InputError
 from modeldbg.formats import format_named
 from modeldbg.graph import Array, Graph, Model, Node, Value
+from modeldbg.runtimes.failures import temporary_space
 
 
 class Scratch:
     """A folder that goes when the last thing that needs it does."""
 
     def __init__(self, parent: Path) -> None:
-        self.path = Path(tempfile.mkdtemp(dir=parent))
+        with temporary_space():
+            self.path = Path(tempfile.mkdtemp(dir=parent))
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True).atexit = False
 
     def write(self, name: str, pieces: Iterable[bytes | memoryview]) -> Path:
-        try:
-            with (self.path / name).open("wb") as file:
-                file.writelines(pieces)
-        except OSError as error:
-            raise full_disk(error) from error
+        with temporary_space(), (self.path / name).open("wb") as file:
+            file.writelines(pieces)
         return self.path / name
-
-
-def full_disk(error: OSError) -> InputError:
-    return InputError(f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. Free some space, or set TMPDIR.")
 
 
 class Staged:
@@ -89,14 +83,12 @@ def _ports(graph: Graph, keys: Sequence[str], arguments: Mapping[str, str]) -> l
 
 
 def _link(real: Path, place: Path) -> None:
-    place.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        place.hardlink_to(real)
-    except OSError:  # on another disk, or another user's
+    with temporary_space():
+        place.parent.mkdir(parents=True, exist_ok=True)
         try:
+            place.hardlink_to(real)
+        except OSError:  # on another disk, or another user's
             shutil.copyfile(real, place)
-        except OSError as error:
-            raise full_disk(error) from error
 
 
 def cut_model(

@@ -18,6 +18,7 @@ from typing import IO, Any
 
 from modeldbg.errors import InputError
 from modeldbg.limits import limit
+from modeldbg.runtimes.failures import temporary_space
 
 Answer = dict[str, Any]
 
@@ -56,7 +57,7 @@ class Worker:
         self._answers: dict[Path, Answer] = {}
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._log_read = 0
-        self.folder = Path(tempfile.mkdtemp(prefix="modeldbg-"))
+        self.folder = _new_folder()
         self.close = weakref.finalize(self, _clean_up, os.getpid(), self._processes, self.folder)
         janitor = [sys.executable, "-I", "-S", "-c", _JANITOR, str(self.folder)]
         self._processes["janitor"] = _spawn(janitor, subprocess.DEVNULL, subprocess.DEVNULL)
@@ -74,9 +75,14 @@ class Worker:
         self._waiting.append(request)
         _tell(self._processes["worker"], json.dumps(str(request)))
 
+    def owes(self, request: Path | None) -> bool:
+        return request in self._waiting
+
     def wait(self, request: Path) -> Answer:
         """The answer. A failure has "error", with what the runtime printed in "log"."""
         while request not in self._answers:
+            if not self.close.alive:
+                return {"error": "it was closed before it had answered"}
             if "worker" not in self._processes:
                 self._launch()
             try:
@@ -139,6 +145,11 @@ class Worker:
         return [line if times == 1 else f"{line} ({times} times)" for line, times in told[-_LOG_LINES:]]
 
 
+def _new_folder() -> Path:
+    with temporary_space():
+        return Path(tempfile.mkdtemp(prefix="modeldbg-"))
+
+
 def _spawn(command: list[str], stdout: Any, stderr: Any, environment: Any = None) -> "subprocess.Popen[bytes]":
     # In a session of its own, Ctrl-C reaches only us, and we decide what ends.
     return subprocess.Popen(
@@ -189,7 +200,7 @@ class InProcess:
         from modeldbg.runtimes.adapters.serve import Server
 
         self._server = Server(lambda: adapter)
-        self.folder = Path(tempfile.mkdtemp(prefix="modeldbg-"))
+        self.folder = _new_folder()
         self.close = weakref.finalize(self, _clean_up, os.getpid(), {}, self.folder)
 
     def send(self, request: Path) -> None:

@@ -12,7 +12,7 @@ from modeldbg.graph import Array, Model, Tensor
 from modeldbg.graph.quantisation import integer_range
 from modeldbg.limits import check_size
 from modeldbg.tensors.dtypes import is_integer, is_text
-from modeldbg.tensors.records.base import reading
+from modeldbg.tensors.records.base import reading, refuse_failed_download
 from modeldbg.tensors.sizes import image_layout
 from modeldbg.text import shape_text, shorten
 
@@ -56,7 +56,8 @@ def is_image(path: Path) -> bool:
     if not path.is_file():
         return False
     with reading(path), path.open("rb") as file:
-        return path.suffix.lower() in _SUFFIXES or file.read(4).startswith(_MAGIC)
+        refuse_failed_download(head := file.read(256))
+        return path.suffix.lower() in _SUFFIXES or head.startswith(_MAGIC)
 
 
 def open_image(path: Path) -> "Image":

@@ -16,6 +16,7 @@ from modeldbg.tensors.dtypes import dtype_named, plain
 from modeldbg.text import printable, shorten
 
 Facts = Mapping[str, Any]
+FORMAT_VERSION = 1  # of what the comments hold
 
 
 def write_npz(
@@ -53,6 +54,9 @@ def read_npz(path: Path) -> tuple[dict[str, Value], Facts, dict[str, Facts]]:
     values: dict[str, Value] = {}
     described: dict[str, Facts] = {}
     with zipfile.ZipFile(path) as archive:
+        header = _comment(archive.comment)
+        if (version := header.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
+            raise InputError(f"it is a trace of format {version}, from a newer modeldbg. Upgrade modeldbg")
         if sum(member.file_size for member in archive.infolist()) > limit("MODELDBG_MAX_ARCHIVE_BYTES"):
             raise InputError("it unpacks to more than the limit. If that is meant, raise MODELDBG_MAX_ARCHIVE_BYTES")
         for member in archive.infolist():
@@ -71,7 +75,7 @@ def read_npz(path: Path) -> tuple[dict[str, Value], Facts, dict[str, Facts]]:
             else:
                 values[key] = facts.get("empty", array)
             described[key] = facts
-        return values, _comment(archive.comment), described
+        return values, header, described
 
 
 def read_npy(stream: IO[bytes], name: str) -> Array:

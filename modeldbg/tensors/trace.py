@@ -4,14 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from modeldbg.errors import InputError
 from modeldbg.files import PathLike, writing
 from modeldbg.graph import Array, Graph, Model, Quantisation, Tensor, Value
-from modeldbg.tensors.npz import Facts, read_npz, write_npz
+from modeldbg.tensors.npz import FORMAT_VERSION, Facts, read_npz, write_npz
 from modeldbg.tensors.records.base import reading
 from modeldbg.text import count, listing, shorten
 
-FORMAT_VERSION = 1
 # A zip comment holds 64 KB, so long lists are cut to these lengths.
 _MOST_LINES, _MOST_NUMBERS = 40, 1000
 
@@ -101,9 +99,6 @@ def load_trace(path: PathLike, model: Model | None = None) -> Trace:
     file = Path(path).expanduser()
     with reading(file):
         values, header, facts = read_npz(file)
-        version = header.get("format_version", FORMAT_VERSION)
-        if version > FORMAT_VERSION:
-            raise InputError(f"it is a trace of format {version}, from a newer modeldbg. Upgrade modeldbg")
         model = model or Model(header.get("format", "onnx"), Path(header.get("model", file)), (_outline(facts),))
         runtime = header.get("runtime", file.name)
         return Trace(model, values, runtime, header.get("borrowed", ()), header.get("preparation", ()))

@@ -43,6 +43,7 @@ class Adapter:
     FORMATS: ClassVar[tuple[str, ...]] = ("tflite", "onnx", "nnef")
     INSTALL: ClassVar[str] = ""  # the command that installs it
     OPTIONS: ClassVar[tuple[str, ...] | None] = None  # the options that it takes, or None for any
+    CHOICES: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # for the options that take one of a few values
     FINDS_WEIGHTS: ClassVar[bool] = False  # whether it reads `Spec.external`; if not, those files go beside the model
 
     def __init__(self, spec: Spec) -> None:

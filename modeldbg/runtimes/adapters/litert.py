@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -46,6 +46,7 @@ class LiteRT(Adapter):
     FORMATS = ("tflite",)
     INSTALL = "pip install ai-edge-litert"
     OPTIONS = ("kernels", "delegate", "delegate_options", "threads")
+    CHOICES: ClassVar = {"kernels": tuple(_RESOLVERS)}
 
     @classmethod
     def version(cls) -> str:

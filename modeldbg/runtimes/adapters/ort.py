@@ -12,7 +12,7 @@ import statistics
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -71,6 +71,7 @@ class OnnxRuntime(Adapter):
     FORMATS = ("onnx",)
     INSTALL = "pip install onnxruntime"
     OPTIONS = ("level", "disabled_optimizers", "provider", "provider_options", "threads")
+    CHOICES: ClassVar = {"level": tuple(_LEVELS)}
     FINDS_WEIGHTS = True
 
     @classmethod
@@ -96,7 +97,7 @@ class OnnxRuntime(Adapter):
             self._source(settings),
             settings,
             providers=[(provider, options.get("provider_options", {}))],
-            disabled_optimizers=set(options.get("disabled_optimizers", ())),
+            disabled_optimizers=set(_disabled(options)),
             enable_fallback=False,
         )
         self.session.disable_fallback()
@@ -169,16 +170,18 @@ class OnnxRuntime(Adapter):
 
     @classmethod
     def script(cls, file_name: str, options: Mapping[str, Any]) -> str:
-        disabled = options.get("disabled_optimizers")
-        argument = f", disabled_optimizers={list(disabled)!r}" if disabled else ""
+        disabled = _disabled(options)
+        argument = f", disabled_optimizers={disabled!r}" if disabled else ""
         return _SCRIPT.format(file=file_name, level=_level(options), provider=_provider(options), disabled=argument)
 
 
 def _level(options: Mapping[str, Any]) -> str:
-    level = options.get("level", "all")
-    if level not in _LEVELS:
-        raise ValueError(f"the level {level!r} is not one of {', '.join(_LEVELS)}")
-    return _LEVELS[level]
+    return _LEVELS[options.get("level", "all")]
+
+
+def _disabled(options: Mapping[str, Any]) -> list[str]:
+    names = options.get("disabled_optimizers", ())
+    return names.split(",") if isinstance(names, str) else list(names)
 
 
 def _provider(options: Mapping[str, Any]) -> str:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,10 @@ class Server:
         outputs = session.run(inputs)
         if len(outputs) != len(spec.outputs):
             raise ValueError(f"it gave {len(outputs)} outputs for {len(spec.outputs)}")
-        return {"outputs": write_values(path.with_suffix(".out"), outputs)}
+        try:
+            return {"outputs": write_values(path.with_suffix(".out"), outputs)}
+        except OSError as error:
+            return {"error": error.strerror, "disk": True}
 
     def time(self, adapter: type[Adapter], request: Mapping[str, Any], path: Path) -> dict[str, Any]:
         inputs = read_values(path.with_suffix(".in"), request["inputs"])
@@ -106,7 +110,8 @@ def main(target: str) -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    server = Server(lambda: load_adapter(target))
+    sys.unraisablehook = lambda _: None  # a half-built delegate's __del__ would bury the real error
+    server = Server(cache(lambda: load_adapter(target)))
     for line in sys.stdin:
         answer = server.answer(Path(json.loads(line)))
         sys.stdout.flush()

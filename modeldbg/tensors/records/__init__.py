@@ -12,7 +12,7 @@ from modeldbg.graph import Value
 from modeldbg.limits import check_size
 from modeldbg.tensors.npz import read_npy, read_npz
 from modeldbg.tensors.records import armnn, binary, printed, structured
-from modeldbg.tensors.records.base import Dump, Record, reading
+from modeldbg.tensors.records.base import Dump, Record, reading, refuse_failed_download
 from modeldbg.text import count, listing
 
 __all__ = ["Dump", "Record", "from_mapping", "read_dump"]
@@ -86,6 +86,7 @@ def _read_file(path: Path, relative: str | None = None) -> Dump:
         file.seek(0)
         if not head:
             raise InputError("it is empty")
+        refuse_failed_download(head)
         if head.startswith(b"\x93NUMPY"):
             return Dump([Record(name, read_npy(file, path.name))])
         if head.startswith(b"PK\x03\x04") or suffix == ".npz":
@@ -112,10 +113,6 @@ def _is_text(head: bytes) -> bool:
 
 
 def _read_text(text: str, name: str) -> Dump:
-    if text.startswith("version https://git-lfs"):
-        raise InputError("it is a Git LFS pointer. Run `git lfs pull` to fetch the real file")
-    if re.match(r"\s*<(!doctype|html)", text, re.IGNORECASE):
-        raise InputError("it is a web page. Download the raw file")
     text = printed.without_log_prefixes(text)
     return armnn.read_armnn(text) or structured.read_json(text, name) or printed.read_numbers(text, name)
 

@@ -43,6 +43,13 @@ class Dump:
     name: str = "the given tensors"
 
 
+def refuse_failed_download(head: bytes) -> None:
+    if head.startswith(b"version https://git-lfs"):
+        raise InputError("it is a Git LFS pointer. Run `git lfs pull` to fetch the real file")
+    if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        raise InputError("it is a web page. Download the raw file")
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn whatever goes wrong while a file is parsed into one error that names it."""

@@ -98,7 +98,7 @@ def _token_lists(body: str) -> Iterator[list[str]]:
     for form in forms:
         yield form.split()
         top = [row for row in map(str.split, form.split("\n", 8)[:8]) if row]
-        if len(top) > 1 and (_counts_up(top[0]) or _counts_up([row[0] for row in top[1:]])):
+        if len(top) > 1 and (_counts_up(top[0]) or _counts_up([row[0] for row in top])):
             yield from _without_indices([row for row in map(str.split, form.split("\n")) if row])
 
 
