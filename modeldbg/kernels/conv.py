@@ -47,18 +47,19 @@ def conv(
     _check_channels(x, weights, weights.shape[1] * groups, groups, channels_last)
     travel = slides(x.shape, weights.shape[2:], strides, dilations, padding, channels_last)
     x_zero, weight_zero = np.asarray(zero_points[0]), np.asarray(zero_points[1])
-    weight_zero = weight_zero.reshape(-1, *[1] * (weights.ndim - 1))
-    dtype = _sum_type(x, x_zero, weights, weight_zero, tuple(range(1, weights.ndim)))
-    source = padded(x, x_zero, dtype, travel, channels_last)
     by_channel = channels_last and groups > 1 and weights.shape[1] == 1
 
     def pack() -> Array:
-        ordered = centred(np.moveaxis(weights, 1, -1) if channels_last else weights, weight_zero, dtype)
+        """In the type of the sum."""
+        zero = weight_zero.reshape(-1, *[1] * (weights.ndim - 1))
+        dtype = _sum_type(x, x_zero, weights, zero, tuple(range(1, weights.ndim)))
+        ordered = centred(weights.transpose(0, *range(2, weights.ndim), 1) if channels_last else weights, zero, dtype)
         if by_channel:
             return contiguous(np.moveaxis(ordered[..., 0], 0, -1))
         return ordered.reshape(groups, len(weights) // groups, -1)
 
-    packed = prepared(weights, ("conv", dtype, groups, channels_last, tag_of(weight_zero)), pack)
+    packed = prepared(weights, ("conv", x.dtype, groups, channels_last, tag_of(x_zero), tag_of(weight_zero)), pack)
+    source = padded(x, x_zero, packed.dtype, travel, channels_last)
     out = depthwise(source, packed, travel) if by_channel else multiply_patches(source, packed, travel, channels_last)
     return _finish(out, bias, clamp, channels_last)
 
@@ -114,8 +115,8 @@ def _mix_channels(x: Array, matrices: Array, channels_last: bool) -> Array:
         np.matmul(rows.swapaxes(0, 1), matrices, out=target.swapaxes(0, 1))
     else:
         out, cells = empty((len(x), groups * outputs, *x.shape[2:]), x.dtype), math.prod(x.shape[2:])
-        columns, target = x.reshape(len(x), groups, inputs, cells), out.reshape(len(x), groups, outputs, cells)
-        (np.multiply if inputs == 1 else np.matmul)(matrices.swapaxes(1, 2), columns, out=target)
+        columns, mixed = x.reshape(len(x), groups, inputs, cells), out.reshape(len(x), groups, outputs, cells)
+        (np.multiply if inputs == 1 else np.matmul)(matrices.swapaxes(1, 2), columns, out=mixed)
     return out
 
 

@@ -29,9 +29,9 @@ def pad(
     shape = [size + before + after for size, (before, after) in zip(x.shape, pairs, strict=False)]
     if len(pairs) != x.ndim or min(shape, default=0) < 0:
         raise InputError(f"the pads {pairs} do not suit a tensor of shape {list(x.shape)}")
-    kept = (
+    kept: list[Any] = [
         slice(max(-before, 0), max(n + min(after, 0), 0)) for n, (before, after) in zip(x.shape, pairs, strict=True)
-    )
+    ]
     x, added = x[(*kept, ...)], [(max(before, 0), max(after, 0)) for before, after in pairs]
     if list(x.shape) == shape and not any(map(any, added)):
         return x

@@ -17,9 +17,9 @@ _LONG_RUN = 128  # elements on which einsum is near its full speed
 
 def padded(x: Array, zero: Array, dtype: np.dtype[Any], travel: Sequence[Slide], channels_last: bool) -> Array:
     """`x - zero` in C order, with zeros around it, so that the first window starts at the first cell."""
-    x = centred(x, zero, dtype)
     if all(slide.before == 0 and slide.extent <= slide.cells for slide in travel):
-        return x
+        return centred(x, zero, dtype)
+    zero = zero.astype(dtype)
     sizes = [max(slide.extent, 0) for slide in travel]
     out = empty((len(x), *sizes, x.shape[-1]) if channels_last else (*x.shape[:2], *sizes), dtype)
     lead = [slice(None)] * (1 if channels_last else 2)
@@ -28,12 +28,14 @@ def padded(x: Array, zero: Array, dtype: np.dtype[Any], travel: Sequence[Slide],
         start = min(max(slide.before, 0), size)
         end = max(start, min(size, slide.before + slide.cells))
         if start:
-            out[(*target, slice(start))] = 0
+            out[(*target, slice(start))] = zero
         if end < size:
-            out[(*target, slice(end, None))] = 0
+            out[(*target, slice(end, None))] = zero
         target.append(slice(start, end))
         source.append(slice(start - slide.before, end - slide.before))
     out[tuple(target)] = x[tuple(source)]
+    if np.count_nonzero(zero):
+        out -= zero
     return out
 
 

@@ -87,7 +87,7 @@ def _fold(
     x: Array, operation: np.ufunc, neutral: float, dtype: np.dtype[Any], travel: Sequence[Slide], channels_last: bool
 ) -> Array:
     for axis, slide in zip(spatial_axes(x.ndim, channels_last), travel, strict=True):
-        lead = (slice(None),) * axis
+        lead: tuple[Any, ...] = (slice(None),) * axis
         out = empty((*x.shape[:axis], slide.stops, *x.shape[axis + 1 :]), dtype)
         if slide.stops < slide.taps:
             for stop in range(slide.stops):

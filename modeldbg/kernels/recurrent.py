@@ -107,7 +107,7 @@ def lstm(
 def _clipped(activations: Activations, clip: float) -> Activations:
     if clip == math.inf:
         return activations
-    return [lambda x, activate=activate: activate(x.clip(-clip, clip)) for activate in activations]  # type: ignore[misc]
+    return [lambda x, activate=activate: activate(x.clip(-clip, clip)) for activate in activations]
 
 
 def _biases(bias: Array | None, weights: Array) -> Array:

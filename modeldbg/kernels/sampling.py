@@ -107,7 +107,9 @@ class Sampling:
     @cached_property
     def identity(self) -> bool:
         cells, weights = self.taps
-        return self.size == self.cells and not weights[cells != np.arange(self.size)[:, None]].any() and weights.any()
+        if self.size != self.cells:
+            return False
+        return bool(weights.any()) and not weights[cells != np.arange(self.size)[:, None]].any()
 
     @cached_property
     def bands(self) -> list[tuple[slice, slice, Array]]:

@@ -76,7 +76,7 @@ def matrix_product(call: Call, index: Index) -> list[Stage]:
         a, index = a[None], (*index[:-1], 0, index[-1])
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     row = np.broadcast_to(a, batch + a.shape[-2:])[index[:-1]]
-    column = np.broadcast_to(b, batch + b.shape[-2:])[(*index[:-2], slice(None), index[-1])]
+    column = np.broadcast_to(b, batch + b.shape[-2:]).mT[(*index[:-2], index[-1])]
     if call.get("zero_points") is not None:
         row, column = row.astype(np.int64), column.astype(np.int64)
     return [_sum(call, row, column, bias, ["k"], lambda term: [str(term)])]
@@ -101,7 +101,7 @@ def _sum(
     if tuple(call.get("clamp")) != NO_CLAMP:
         rows += _clamped(total, *call.get("clamp"))
     centred = " - zero point" if exact else ""
-    table = [[*labels(term), *(number(part[term]) for part in (inputs, weights, terms))] for term in shown]
+    table = [[*labels(term), *(number(part[term]) for part in (inputs, weights, terms))] for term in shown.tolist()]
     return Stage("Multiply and add", rows, ([*header, f"input{centred}", f"weight{centred}", "product"], table))
 
 

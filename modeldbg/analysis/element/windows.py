@@ -9,7 +9,7 @@ from modeldbg.analysis.element.stage import MOST_ROWS, Index, Rows, Stage, at, n
 from modeldbg.formats.binding import Call
 from modeldbg.graph import Array
 from modeldbg.kernels.pool import cell_counts
-from modeldbg.kernels.quantised.resize import _fixed_point_taps, _float_taps
+from modeldbg.kernels.quantised.resize import fixed_point_taps, float_taps
 from modeldbg.kernels.resize import samplings
 from modeldbg.kernels.window import slides, spatial_axes
 
@@ -89,7 +89,7 @@ def resizing_levels(call: Call, index: Index) -> list[Stage]:
     rows: Rows = [("Coordinates", f"{coordinates}, worked out in {'steps of 1/1024' if fixed else 'float32'}")]
     along, shares = {}, {}
     for axis, size in enumerate(call.get("sizes"), 1):
-        taps = (_fixed_point_taps if fixed else _float_taps)(x.shape[axis], size, coordinates)
+        taps = (fixed_point_taps if fixed else float_taps)(x.shape[axis], size, coordinates)
         cells, weights = (part[:, index[axis]] for part in taps)
         weights = weights / weights.sum() if fixed else weights
         rows.append(_lies_at(axis, index, size, cells[0] + float(weights[1]), x.shape[axis]))

@@ -46,7 +46,7 @@ def at_ir_version(model: Model, data: bytes, version: int) -> bytes:
     stored.ir_version = version
     for _, graph in stored_graphs(model, stored.graph) if version < _NODE_METADATA_SINCE else ():
         for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
-            part.ClearField("metadata_props")  # type: ignore[attr-defined]
+            part.ClearField("metadata_props")
     return stored.SerializeToString()
 
 

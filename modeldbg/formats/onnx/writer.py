@@ -1,7 +1,7 @@
 """Writing ONNX: a copy of the file with more outputs, or a new model from records."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from onnx import (
@@ -101,7 +101,7 @@ class Writer:
                 )
         stored.functions.extend(self.functions.values())
         for holder in (stored, *stored.functions):
-            holder.opset_import.extend(helper.make_opsetid(*opset) for opset in opsets.items())  # type: ignore[attr-defined]
+            holder.opset_import.extend(helper.make_opsetid(*opset) for opset in opsets.items())
 
     def _subgraph(self, graph: Graph) -> GraphProto:
         captured = set(graph.captures)
@@ -129,7 +129,7 @@ class Writer:
 def _attribute(node: Node, name: str, value: Any) -> AttributeProto:
     """The schema decides the type, since an edit may give 1 for 1.0, and an empty list has none."""
     schema = schema_of(node.op, node.version, node.domain)
-    kind: Any = int(schema.attributes[name].type) if schema and name in schema.attributes else None
+    kind: Any = int(cast(Any, schema.attributes[name].type)) if schema and name in schema.attributes else None
     if isinstance(value, list | tuple):
         items = [_stored_value(item, kind == AttributeProto.FLOATS) for item in value]
         return helper.make_attribute(name, items, attr_type=None if items else kind or AttributeProto.INTS)

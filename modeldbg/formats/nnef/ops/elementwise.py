@@ -138,7 +138,8 @@ def zero_point_linear_quantize(
 ) -> Array:
     x, zero, scale = aligned(x, zero_point.astype(np.float32), scale)
     level = site.call(round_to_integer, x / scale, ties="away") + zero
-    return (np.clip(level, *map(float, levels(bits, signed, symmetric))) - zero) * scale
+    low, high = levels(bits, signed, symmetric)
+    return (np.clip(level, float(low), float(high)) - zero) * scale
 
 
 @ops("logarithmic_quantize")

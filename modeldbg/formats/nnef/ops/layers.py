@@ -76,7 +76,8 @@ def deconv(
     output_shape: Sequence[int] = (),
     groups: int = 1,
 ) -> Array:
-    place = placement(x.ndim - 2, padding, stride, dilation) | {"output_size": tuple(output_shape[2:]) or None}
+    place = placement(x.ndim - 2, padding, stride, dilation)
+    place["output_size"] = tuple(output_shape[2:]) or None
     groups = groups or (output_shape[1] if output_shape else x.shape[1])
     if border not in ZERO_BORDERS:
         # The border extends the input, by as many cells as can reach the output.

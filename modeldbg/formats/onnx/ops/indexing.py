@@ -67,7 +67,7 @@ def scatter_elements(
 
 def _coordinates(indices: Array, axis: int) -> tuple[Array, ...]:
     """Each element's own position, except that along `axis` it is the element's value."""
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
     places[axis] = indices
     return tuple(places)
 

@@ -96,7 +96,8 @@ def max_pool(
     storage_order: bool = False,
     strides: Ints | None = None,
 ) -> Value:
-    params = _pooling(x, kernel_shape, ceil_mode, auto_pad, pads, strides, dilations) | {"border": "ignore"}
+    params = _pooling(x, kernel_shape, ceil_mode, auto_pad, pads, strides, dilations)
+    params["border"] = "ignore"
     pooled = site.call(pools.max_pool, x, **params)
     if len(site.node.writes) == 1:
         return pooled

@@ -22,7 +22,7 @@ def _spread(values: Array | None, x: Array, axis: int, block_size: int) -> Array
     """A scale or zero point, arranged to broadcast against `x`."""
     if values is None:
         return np.zeros((), np.int32)
-    usable = values.astype(np.int32) if "int" in values.dtype.name else values.astype(np.float32, copy=False)
+    usable: Array = values.astype(np.int32) if "int" in values.dtype.name else values.astype(np.float32, copy=False)
     return Quantisation(usable, usable, axis, block_size).spread(usable, x.shape)
 
 

@@ -66,11 +66,11 @@ def recur(
         own_bias, own_hidden, own_cell, own_peepholes = (
             None if a is None else a[way] for a in (bias, hidden, cell, peepholes)
         )
-        arrays = (x, weights[way], recurrence[way], own_bias, lengths, own_hidden)
+        arrays: tuple[Any, ...] = (x, weights[way], recurrence[way], own_bias, lengths, own_hidden)
         params = {"activations": functions[way * len(usual) :][: len(usual)], "clip": clip, "reverse": reverse}
         if site.node.op == "LSTM":
             kernel: Any = kernels.lstm
-            arrays, params = (*arrays, own_cell, own_peepholes), params | {"coupled": bool(input_forget)}  # type: ignore[assignment]
+            arrays, params = (*arrays, own_cell, own_peepholes), params | {"coupled": bool(input_forget)}
         elif site.node.op == "GRU":
             kernel, params = kernels.gru, params | {"linear_before_reset": bool(linear_before_reset)}
         else:
