@@ -9,6 +9,7 @@ from modeldbg.formats.tflite.ops import BUILTIN
 from modeldbg.graph.quantisation import integer_range
 from modeldbg.interpreter import Variant
 from modeldbg.kernels.cache import freeze
+from modeldbg.kernels.quantised.fixed_point import rescale
 from modeldbg.kernels.quantised.requantise import requantise
 from tests.tflite import arithmetic_cases, movement_cases, recurrent_cases  # noqa: F401  (they fill CASES)
 from tests.tflite.cases import CASES, Case
@@ -60,7 +61,7 @@ def test_another_rounding_rule_gives_another_kernel_set(kernels, rule):
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 @pytest.mark.parametrize("rule", choices(requantise)["rounding"])
 def test_fast_requantising_equals_the_plain_form(rule, dtype):
-    """Only a constant multiplier takes the fast form."""
+    """Only a constant multiplier and a float32 accumulator take the fast forms."""
     rng = np.random.default_rng(0)
     for _ in range(40):
         channels, reach = rng.integers(1, 40), 2.0 ** rng.integers(1, 24)
@@ -70,5 +71,6 @@ def test_fast_requantising_equals_the_plain_form(rule, dtype):
         zero = int(rng.integers(low, high))
         clamp = (int(rng.choice([low, zero])), high - 3)
         options = {"zero_point": zero, "dtype": dtype, "rounding": rule, "clamp": clamp}
-        plain = requantise(sums, bias, multiplier=multiplier, **options)
+        plain = np.clip(rescale(sums.astype(np.int64) + bias, multiplier, rule) + zero, *clamp).astype(dtype)
+        assert_same(requantise(sums, bias, multiplier=multiplier, **options), plain)
         assert_same(requantise(sums, bias, multiplier=freeze(multiplier.copy()), **options), plain)

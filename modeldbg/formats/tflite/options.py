@@ -1,10 +1,10 @@
 """A builtin op's options table as attributes and subgraph roles, and back."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -15,6 +15,8 @@ from modeldbg.formats.tflite.custom import read_map
 from modeldbg.formats.tflite.slots import OperatorSlot
 from modeldbg.formats.tflite.table import Table
 from modeldbg.graph import Node
+
+Options: TypeAlias = tuple[dict[str, Any], dict[str, int]]  # attributes, and subgraphs by role
 
 
 @cache
@@ -59,6 +61,7 @@ class _Kind:
     tag: int
     second: bool
     fields: Mapping[str, str]  # attribute -> the record's field
+    plain: bool  # it holds only numbers
 
 
 @cache
@@ -69,17 +72,27 @@ def _kind(op: str) -> _Kind | None:
             if name.lower() == f"{stem}options".lower():
                 record = getattr(schema, name + "T")
                 fields = {re.sub("(?=[A-Z])", "_", field).lower(): field for field in vars(record())}
-                return _Kind(record, tag, union is schema.BuiltinOptions2, fields) if fields else None
+                plain = None not in vars(record()).values()
+                return _Kind(record, tag, union is schema.BuiltinOptions2, fields, plain) if fields else None
     return None
 
 
-def read_options(op: str, operator: Table) -> tuple[dict[str, Any], dict[str, int]]:
-    """(attributes, subgraphs by role). As in LiteRT, a table of the wrong kind counts as absent."""
+def read_options(op: str, operator: Table, seen: dict[Hashable, Options]) -> Options:
+    """As in LiteRT, a table of the wrong kind counts as absent. `seen` is shared by the nodes of one op code."""
     kind = _kind(op)
     if kind is None:
         return {}, {}
     tag_slot = OperatorSlot.OPTIONS_2_TYPE if kind.second else OperatorSlot.OPTIONS_TYPE
     table = operator.table(tag_slot + 1) if operator.number(tag_slot, "B") == kind.tag else None
+    if not kind.plain:
+        return _decode(kind, table)
+    # The generated accessors are slow, and a model has few distinct sets of options.
+    key = table and table.content()
+    attributes, subgraphs = seen.get(key) or seen.setdefault(key, _decode(kind, table))
+    return dict(attributes), dict(subgraphs)
+
+
+def _decode(kind: _Kind, table: Table | None) -> Options:
     record = kind.record.InitFromBuf(table.data, table.start) if table else kind.record()
     attributes, subgraphs = {}, {}
     for name, field in kind.fields.items():

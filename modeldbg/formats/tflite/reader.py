@@ -2,8 +2,8 @@
 
 import mmap
 import struct
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ai_edge_litert import schema_py_generated as schema
@@ -12,7 +12,7 @@ from modeldbg.errors import InputError
 from modeldbg.formats.tflite.custom import read_custom
 from modeldbg.formats.tflite.families import family
 from modeldbg.formats.tflite.metadata import read_metadata
-from modeldbg.formats.tflite.options import names, read_options
+from modeldbg.formats.tflite.options import Options, names, read_options
 from modeldbg.formats.tflite.read_tensors import TensorReader, pick
 from modeldbg.formats.tflite.slots import (
     BufferSlot,
@@ -41,6 +41,7 @@ class _Code:
     op: str
     domain: str
     version: int
+    options: dict[Hashable, Options] = field(default_factory=dict)  # those read so far
 
 
 def read(path: Path) -> Model:
@@ -123,7 +124,7 @@ def _node(index: int, table: Table, codes: Sequence[_Code], keys: Sequence[str])
     if code.domain:
         attributes, subgraphs = read_custom(code.op, bytes(stored)), dict[str, int]()
     else:
-        attributes, subgraphs = read_options(code.op, table)
+        attributes, subgraphs = read_options(code.op, table, code.options)
     if intermediates:
         attributes["intermediates"] = intermediates
     kind = family(code.op, code.domain)

@@ -39,6 +39,13 @@ class Table:
         place = self.place(slot)
         return unpack_from("<" + code, self.data, place)[0] if place else default
 
+    def content(self) -> tuple[tuple[int, ...], bytes]:
+        """What tells this table from another, if it holds only numbers."""
+        size = _short(self.data, self.start - _signed(self.data, self.start)[0] + 2)[0]
+        if max(self.fields, default=0) >= size:
+            raise ValueError("a field lies outside its table")
+        return self.fields, bytes(self.data[self.start + 4 : self.start + size])
+
     def table(self, slot: int) -> "Table | None":
         place = self.place(slot)
         return Table(self.data, place, self.allowance) if place else None

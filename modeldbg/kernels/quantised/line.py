@@ -35,13 +35,7 @@ class Line:
 
     def apply(self, accumulator: Array) -> Array:
         out = empty(accumulator.shape, np.uint8)
-        row = self.channels if accumulator.size < _ROW else self.slope.size
-        source, target, slope, intercept = (
-            accumulator.reshape(-1),
-            out.reshape(-1),
-            self.slope[:row],
-            self.intercept[:row],
-        )
+        source, target, row = accumulator.reshape(-1), out.reshape(-1), self.slope.size
         step = max(_BLOCK // row, 1) * row
         work = np.empty(min(step, -(-source.size // row) * row))
         rows = work.reshape(-1, row)
@@ -54,10 +48,10 @@ class Line:
             if levels.size < work.size:
                 rows = rows[: -(-levels.size // row)]
                 work[levels.size : rows.size] = 0
-            rows *= slope
-            rows += intercept
+            rows *= self.slope
+            rows += self.intercept
             if self.drop is not None:
-                rows -= (rows < self.zero) * self.drop[:row]
+                rows -= (rows < self.zero) * self.drop
             if whole is not None:
                 whole[: levels.size], levels = levels, whole[: levels.size]
             target[start : start + step] = levels.clip(low, high, out=levels)
@@ -83,13 +77,22 @@ def line_for(
         return None
     if not isinstance(multiplier, np.ndarray) or multiplier.flags.writeable or multiplier.ndim > 1:
         return None
-    tag = (None if bias is None else bias.tobytes(), zero_point, dtype, low, high, rounding)
-    line = prepared(multiplier, tag, lambda: _line(bias, multiplier, zero_point, dtype, low, high, rounding))
+    terms = (zero_point, dtype, low, high, rounding, _ROW if accumulator.size > _ROW else 1)
+    line = prepared(
+        multiplier, (bias if bias is None else bias.tobytes(), terms), lambda: _line(bias, multiplier, *terms)
+    )
     return line if line and (line.channels == 1 or accumulator.shape[-1:] == (line.channels,)) else None
 
 
 def _line(
-    bias: Array | None, multiplier: Array, zero: int, dtype: np.dtype[Any], low: int, high: int, rounding: Rounding
+    bias: Array | None,
+    multiplier: Array,
+    zero: int,
+    dtype: np.dtype[Any],
+    low: int,
+    high: int,
+    rounding: Rounding,
+    row: int,
 ) -> Line | None:
     offset = np.zeros(1) if bias is None else bias.reshape(-1).astype(np.float64)
     mantissa, exponent, offset = np.broadcast_arrays(*split_multiplier(multiplier.reshape(-1)), offset)
@@ -108,11 +111,11 @@ def _line(
     for start in (intercept, intercept - last_bit)[: 1 + drops] if doubtful.any() else ():
         if not _clears_every_level(slope[doubtful], start[doubtful], reach[doubtful] * 2.0**-50, largest):
             return None
-    repeats = -(-_ROW // slope.size)
-    slopes, intercepts, last_bits = (np.tile(part, repeats) for part in (slope, intercept, last_bit))
+    parts = np.array([slope, intercept, last_bit][: 2 + drops])[:, None]
+    slopes, intercepts, *last_bits = parts.repeat(-(-row // slope.size), 1).reshape(len(parts), -1)
     fits = bool((slope * 2**24 + reach).max() < 2**31)
     limits = (zero - origin + 0.5, float(low - origin), float(high - origin))
-    return Line(slope.size, slopes, intercepts, last_bits if drops else None, *limits, fits, dtype)
+    return Line(slope.size, slopes, intercepts, last_bits[0] if drops else None, *limits, fits, dtype)
 
 
 def _clears_every_level(slope: Array, intercept: Array, error: Array, largest: int) -> bool:

@@ -23,7 +23,7 @@ def resize_levels(
     "fixed_point" steps through the input in units of 1 / 1024. "float32" adds a half and truncates towards zero.
     """
     out = empty((len(x), *sizes, x.shape[3]), x.dtype)
-    place = _fixed_point_taps if rounding == "fixed_point" else _float_taps
+    place = fixed_point_taps if rounding == "fixed_point" else float_taps
     (rows, down), (columns, across) = (place(x.shape[1 + i], size, coordinates) for i, size in enumerate(sizes))
     channels = x.shape[3]
     # Width and channels are merged into one axis, as NumPy is slow on short rows.
@@ -56,7 +56,7 @@ def _blend(wide: Sequence[Array], rows: Array, down: Array, across: Array) -> Ar
     return total
 
 
-def _float_taps(cells: int, size: int, coordinates: Coordinates) -> tuple[Array, Array]:
+def float_taps(cells: int, size: int, coordinates: Coordinates) -> tuple[Array, Array]:
     """The two cells that each output cell reads, and their weights."""
     sampling = Sampling(cells, size, None, "linear", coordinates, "floor", "float32_step", 0, False, False)
     source = sampling.source.astype(np.float32)
@@ -65,7 +65,7 @@ def _float_taps(cells: int, size: int, coordinates: Coordinates) -> tuple[Array,
     return taps.astype(np.intp), np.array([1 - fraction, fraction])
 
 
-def _fixed_point_taps(cells: int, size: int, coordinates: Coordinates) -> tuple[Array, Array]:
+def fixed_point_taps(cells: int, size: int, coordinates: Coordinates) -> tuple[Array, Array]:
     span, count = (cells - 1, size - 1) if coordinates == "align_corners" and size > 1 else (cells, size)
     step = (1024 * span + count // 2) // count
     offset = {"asymmetric": 0, "align_corners": 0, "tf_half_pixel_for_nn": step // 2}.get(coordinates, step // 2 - 512)

@@ -1,6 +1,7 @@
 """Reductions along axes and over segments, and the Fourier transform."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from modeldbg.graph import Array
 from modeldbg.graph.quantisation import integer_range
 from modeldbg.kernels.arithmetic import divide
 from modeldbg.kernels.quantised.fixed_point import rescale
+from modeldbg.kernels.reduce import reduce
 from modeldbg.limits import check_size
 
 op = OpTable()
@@ -34,18 +36,24 @@ def _neutral(operation: np.ufunc, dtype: np.dtype[np.generic]) -> float:
     return low if operation is np.maximum else high
 
 
+def _fold(
+    site: Site, x: Array, axes: tuple[int, ...], operation: np.ufunc, keep_dims: bool, dtype: Any = None
+) -> Array:
+    folded = site.call(reduce, x, axes=axes, operation=operation, dtype=dtype)
+    return folded if keep_dims else folded.squeeze(axes)
+
+
 @op("REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL")
-def reduce(site: Site, x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
+def extreme(site: Site, x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
     operation = _FOLDS[site.node.op.removeprefix("REDUCE_")]
-    start = {} if x.size else {"initial": _neutral(operation, x.dtype)}
-    return operation.reduce(x, _axes(x, axes), x.dtype, keepdims=keep_dims, **start)
+    return _fold(site, x, _axes(x, axes), operation, keep_dims)
 
 
 @op("SUM", "MEAN")
 def total(site: Site, x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
     over = _axes(x, axes)
     count = math.prod(x.shape[axis] for axis in over)
-    sums = np.asarray(np.add.reduce(x, over, np.int64 if x.dtype.kind in "iu" else None, keepdims=keep_dims))
+    sums = _fold(site, x, over, np.add, keep_dims, np.int64 if x.dtype.kind in "iu" else None)
     if quantised(site):
         source = grid(site.inputs[0])
         multiplier = grid(site.outputs[0]).ratio(source.scale)
@@ -60,7 +68,7 @@ def total(site: Site, x: Array, axes: Array, *, keep_dims: bool = False) -> Arra
 def product(site: Site, x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
     over = _axes(x, axes)
     if not quantised(site):
-        return np.multiply.reduce(x, over, x.dtype, keepdims=keep_dims)
+        return _fold(site, x, over, np.multiply, keep_dims, x.dtype)
     source, kept = grid(site.inputs[0]), [size for axis, size in enumerate(x.shape) if axis not in over]
     first, *factors = np.moveaxis(source.steps(x), over, range(len(over))).reshape(-1, *kept)
     # The rescaling is spread over the factors, so that the running product stays in range.
