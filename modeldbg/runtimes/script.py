@@ -25,8 +25,11 @@ for name, wanted in expected.items():
         print(f"{{name!r}}: shape {{got.shape}}, but {{wanted.shape}} is expected")
         failed = True
         continue
-    got, wanted = got.astype(np.float64), wanted.astype(np.float64)
-    wrong = ~np.isclose(got, wanted, rtol=0, atol={tolerance}, equal_nan=True)
+    tolerance = {tolerance}
+    if wanted.dtype.kind in "fc" or (tolerance and wanted.dtype.kind in "iu"):
+        wrong = ~np.isclose(got.astype(complex), wanted.astype(complex), rtol=0, atol=tolerance, equal_nan=True)
+    else:
+        wrong = (got.astype(wanted.dtype.kind) if wanted.dtype.kind in "SU" else got) != wanted
     print(f"{{name!r}}: {{wrong.sum()}} of {{wrong.size}} values are wrong")
     if wrong.any():
         first = tuple(np.argwhere(wrong)[0].tolist())

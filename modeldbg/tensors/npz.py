@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -36,7 +37,7 @@ def write_npz(
 
 def _members(key: str, value: Value) -> Iterator[tuple[str, Array, Facts]]:
     # A zip cuts a name at a NUL, and cannot hold a lone surrogate.
-    name = key if key.isprintable() else printable(key)
+    name = printable(key) if re.search("[\0\ud800-\udfff]", key) else key
     if value is None or (isinstance(value, list) and not value):
         yield name, np.empty(0), {"key": key, "empty": value}
         return

@@ -16,7 +16,7 @@ from modeldbg.graph.structure import is_float
 from modeldbg.tensors.naming import Names
 from modeldbg.tensors.readings import REAL, Habits, Reading, readings
 from modeldbg.tensors.records import Dump, Record, from_mapping, read_dump
-from modeldbg.text import listing, shape_text, shorten
+from modeldbg.text import count, listing, shape_text, shorten
 
 # A record with no usable name is taken for an inner tensor only if it is this close to it.
 _CLOSE = 0.05
@@ -56,9 +56,11 @@ def read_recorded(source: Any, model: Model, expected: Mapping[str, Value]) -> R
     _Matcher(model, expected, recorded).match(dump.records)
     if not recorded.values:
         outputs = [f"{shorten(key)!r} {shape_text(np.shape(expected.get(key)))}" for key in model.graph.outputs]
+        printed = any(record.form == "numbers" and not record.shaped for record in dump.records)
+        cells = "Print every value as a plain number, with no thousands separator. " * printed
         raise InputError(
             f"Nothing in {dump.name} matches a tensor of {model.name}. {' '.join(recorded.problems[:3])} "
-            f"Name each record after its tensor; the outputs are {listing(outputs)}."
+            f"{cells}Name each record after its tensor; the outputs are {listing(outputs)}."
         )
     return recorded
 
@@ -186,6 +188,6 @@ def _distinctive(array: Array) -> bool:
 def _described(record: Record) -> str:
     if not isinstance(record.data, np.ndarray):
         return str(record)
-    size = f"{record.data.size:,} {'bytes' if record.form == 'bytes' else 'values'}"
+    size = count(record.data.size, "byte" if record.form == "bytes" else "value")
     dtype = f"{record.data.dtype} " if record.form == "array" else ""
     return f"{record} ({dtype}{shape_text(record.data.shape) if record.shaped else size})"

@@ -156,11 +156,11 @@ def test_a_third_opinion_shares_no_kernels(doubling):
 
 
 def test_options_are_checked_before_anything_starts(scratch):
-    with pytest.raises(InputError, match="no option 'provider'. It takes kernels"):
+    with pytest.raises(InputError, match=r"no option 'provider'. It takes kernels"):
         modeldbg.Runtime("litert", options={"provider": "CUDA"})
     with pytest.raises(InputError, match="'fast'; choose from xnnpack, builtin, reference"):
         modeldbg.Runtime("litert", options={"kernels": "fast"})
-    with pytest.raises(InputError, match="no runtime 'lite'. Choose from modeldbg, litert"):
+    with pytest.raises(InputError, match=r"no runtime 'lite'. Choose from modeldbg, litert"):
         modeldbg.Runtime("lite")
     assert not list(scratch.iterdir())
 
@@ -168,7 +168,7 @@ def test_options_are_checked_before_anything_starts(scratch):
 def test_a_provider_is_used_or_refused_but_never_replaced(runtime, doubling):
     live = runtime("onnxruntime")
     assert live.run(doubling, X, options={"provider": "CPU"})["y"].tolist() == [0, 4]
-    with pytest.raises(RunFailure, match="no AbacusExecutionProvider, only .*CPUExecutionProvider"):
+    with pytest.raises(RunFailure, match=r"no AbacusExecutionProvider, only .*CPUExecutionProvider"):
         live.run(doubling, X, options={"provider": "Abacus"})
 
 

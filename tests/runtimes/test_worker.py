@@ -49,7 +49,7 @@ def test_a_crash_is_an_error_and_the_jobs_behind_it_still_run(runtime, tmp_path)
 def test_a_hang_is_an_error_and_the_runtime_lives_on(runtime, endless, monkeypatch):
     live = runtime("onnxruntime")
     live.run(endless, turns(1))
-    with monkeypatch.context() as patch, pytest.raises(RunFailure, match="ONNX Runtime.* no answer in 1 s"):
+    with monkeypatch.context() as patch, pytest.raises(RunFailure, match=r"ONNX Runtime.* no answer in 1 s"):
         patch.setenv("MODELDBG_RUNTIME_SECONDS", "1")
         live.run(endless, turns(2**60))
     assert live.run(endless, turns(3))["y"].tolist() == [4]

@@ -48,6 +48,7 @@ def read(tmp_path):
         "".join(f"12:00:01.250 -> {value}\n" for value in VALUES),
         "Model 2 loaded in 30 ms\nx: 0.5, -1.25, 3,\n1000, 0.002, -7\nDone",
         '{"x": [[0.5, -1.25], [3, 1000], [0.002, -7]]}',
+        '```json\n{"x": [0.5, -1.25, 3, 1000, 0.002, -7]}\n```\n',
     ],
 )
 def test_the_same_numbers_however_they_are_written(read, text):
@@ -78,6 +79,8 @@ def test_what_is_missing_is_named(read):
         read("[0.5 -1.25 ... 0.002 -7]")
     with pytest.raises(InputError, match="has 5 values, which does not fit"):
         read("1 2 3 4 5")
+    with pytest.raises(InputError, match=r"has \(1\.25\), which may be negative"):
+        read("0.5,(1.25)\n3,1000\n0.002,(7)")
 
 
 @pytest.mark.parametrize(

@@ -172,7 +172,7 @@ def test_an_unmatched_record_is_named_in_the_result(square):
 
 
 def test_no_match_is_an_error_and_the_input_alone_is_no_agreement(square):
-    with pytest.raises(InputError, match=r"Nothing in the given tensors matches .* the outputs are 'y' \[1, 3, 6, 6\]"):
+    with pytest.raises(InputError, match=r"Nothing in the recording matches .* the outputs are 'y' \[1, 3, 6, 6\]"):
         modeldbg.compare(square.model, {"stray": np.ones(5)})
     assert modeldbg.compare(square.model, square.inputs).verdict == "inconclusive"
 

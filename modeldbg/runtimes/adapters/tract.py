@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,8 @@ class Tract(Adapter):
             return
         if self.spec.format == "nnef":
             model = tract.nnef().with_tract_transformers().with_extended_identifier_syntax().load(self.spec.path)
+            if any(re.search(r",Q[UI]\d", str(fact), re.IGNORECASE) for fact in model.input_facts()):
+                raise ValueError("its Python binding cannot take a quantised input")
         else:
             loaded = tract.onnx().load(self.spec.path)
             for place, fact in enumerate(facts):

@@ -40,7 +40,7 @@ class Dump:
     records: list[Record] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # records that are there, but cannot be read
-    name: str = "the given tensors"
+    name: str = "the recording"
 
 
 def refuse_failed_download(head: bytes) -> None:

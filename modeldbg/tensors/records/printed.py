@@ -20,10 +20,10 @@ _GAP = rf"[\s,{re.escape(_MARKS)}]"
 _NUMBER = r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?f?|(?i:0x[\da-f]++|nan|inf(?:inity)?|true|false))|\.\.\.|…"
 _NUMBERS = re.compile(rf"{_GAP}*+(?:(?:{_NUMBER})(?:{_GAP}++|\Z))*+")
 _DECIMAL_COMMAS = re.compile(r"\s*+(?:[-+]?\d++(?:,\d++)?(?:[eE][-+]?\d++)?(?:\s++|\Z))++")
+_BRACKETED = re.compile(r"\(\d+(?:\.\d+)?\)")  # as a spreadsheet's accounting format writes
 _WRAPPING = re.compile(
-    r"\b(?:np\.|tf\.)?(?:array|tensor|u?int\d+|float\d+)\(|\b(?:dtype|device|grad_fn)=[\w.<>':]+|\bshape=\([\d, ]*\)"
-    r"|(?://|#).*",
-    re.IGNORECASE,
+    r"(?=[a-zT/#])(?:\b(?:np\.|tf\.)?(?:array|[tT]ensor|u?int\d+|float\d+)\(|\b(?:dtype|device|grad_fn)=[\w.<>':]+"
+    r"|\bshape=\([\d, ]*\)|(?://|#).*)"
 )
 _LABELS = (
     re.compile(r"(.*)(?::(?!\d+[\s:=\[]|\d+$)|=)(.*)"),
@@ -62,6 +62,8 @@ def read_numbers(text: str, name: str) -> Dump:
         title, body = block.name or (name if len(blocks) == 1 else ""), "\n".join(block.lines)
         if "..." in body or "…" in body:
             dump.problems.append(f"{Record(title, None)} was printed with '...' for most values. Print all of it.")
+        elif "(" in body and "-" not in body and (bracketed := _BRACKETED.search(body)):
+            dump.problems.append(f"{Record(title, None)} has {bracketed[0]}, which may be negative. Use a minus sign.")
         else:
             first, *others = (numbers_record(title, tokens) for tokens in _token_lists(body))
             dump.records.append(replace(first, others=tuple(others)))

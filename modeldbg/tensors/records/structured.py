@@ -17,8 +17,11 @@ from modeldbg.tensors.records.printed import numbers_record
 
 def read_json(text: str, name: str) -> Dump | None:
     """None if the text is not JSON with an object in it: bare lists are read as printed numbers."""
-    if not re.match(r'\s*\[?\s*\{\s*"', text):
+    # It may have been pasted with a comment above it, or in a Markdown fence.
+    start = re.match(r'(?:\s*+(?://|```).*+)*+\s*+(?=\[?\s*\{\s*")', text)
+    if not start:
         return None
+    text = text[start.end() :].rstrip("` \n")
     # Numbers stay text, so that their printed digits can be counted. C++ prints nan and inf bare.
     if "polygraphy_class" not in text[-4096:] and ("nan" in text or "inf" in text):
         text = re.sub(r"(?<=[\s,\[])(-?(?:nan|inf))(?=\s*[,\]])", r'"\1"', text)
@@ -46,7 +49,7 @@ def read_json(text: str, name: str) -> Dump | None:
 
 
 def _trtexec(entry: dict[str, Any]) -> Record:
-    record = numbers_record(entry["name"], entry["values"])
+    record = numbers_record(entry["name"], list(map(str, entry["values"])))
     shape = [int(size) for size in re.findall(r"\d+", str(entry["dimensions"]))]
     complete = record.data.size == np.prod(shape)
     return replace(record, data=record.data.reshape(shape), shaped=True) if complete else record
