@@ -22,10 +22,18 @@ def isolate(
     outside = [key for node in nodes for key in node.reads if key not in made]
     feeds = {key: values[key] for key in outside if not tensors[key].constant and not tensors[key].variable}
     has_input = any(key in varying for key in feeds)
+    # Runtimes check the shapes in every branch, and fixed sizes may not suit one that is never taken.
+    loose = any(node.captures for node in nodes)
     for key, tensor in tensors.items():
         value = values.get(key)
         if isinstance(value, np.ndarray) and tensor.kind == "tensor" and (key in made or key in feeds):
-            tensors[key] = replace(tensor, dtype=value.dtype, shape=value.shape)
-            if has_input and key in feeds and key not in varying:
-                tensors[key] = replace(tensors[key], load=feeds.pop(key).view)
+            known = has_input and key in feeds and key not in varying
+            declared = (None,) * value.ndim if tensor.shape is None else tensor.shape
+            shape = declared if loose and not known else value.shape
+            tensors[key] = replace(tensor, dtype=value.dtype, shape=shape, load=feeds.pop(key).view if known else None)
     return replace(graph, tensors=tensors), feeds
+
+
+def untyped(feeds: Mapping[str, Value]) -> dict[str, Value]:
+    """The examples that a writer still needs after `isolate`, which has put each array's type in its record."""
+    return {key: value for key, value in feeds.items() if not isinstance(value, np.ndarray)}

@@ -56,6 +56,10 @@ class _Tracer:
         self.model, self.graph = model, graph
         self.shapes = {key: shapes.get(key, tensor.shape) for key, tensor in graph.tensors.items()}
         self.data = data_dependent(graph)
+        for node in graph.order:  # what is reshaped to another tensor's Shape has that shape
+            source = graph.producer.get(node.reads[-1]) if node.op == "Reshape" and node.reads else None
+            if source and source.op == "Shape" and source.reads and not source.attributes.keys() & {"start", "end"}:
+                self.shapes.update(dict.fromkeys(node.writes, self.shapes[source.reads[0]]))
 
     def run(self) -> Layout:
         claims: dict[str, dict[Channel, Node]] = {}
@@ -97,7 +101,8 @@ class _Tracer:
         name = plain_name(node)
         if node.family == "elementwise" or name in _JOINING or name in ("qlinearadd", "qlinearmul", "qlinearconcat"):
             return [key for key in node.reads if key in self.data]
-        families = ("activation", "quantise", "norm", "resize", "reduce")
+        dense = node.family == "matmul" and self.data.isdisjoint(node.inputs[1:])
+        families = ("activation", "quantise", "norm", "resize", "reduce", *(("matmul",) if dense else ()))
         if node.family in families or name in _KEEPING or name in _RESHAPING or name == "transpose":
             # TFLite's SPLIT takes its axis first.
             first = node.inputs[1:2] if node.op == "SPLIT" else node.inputs[:1]
@@ -116,6 +121,8 @@ class _Tracer:
             return Channel(order.index(axis) if forwards else order[axis], rank)
         if name in _RESHAPING:
             return _reshaped(self.shapes[key], shape, axis)
+        if node.family == "matmul":  # a dense layer maps the last axis, which need not be the channel
+            return Channel(len(shape) - 1, len(shape)) if shape and axis == rank - 1 and len(shape) == rank else None
         if node.family == "reduce" and not keeps_rank(self.model, node):
             reduced = {place % rank for place in integers(self.graph, node, "axes") or ()}
             if not forwards or not reduced or axis in reduced:

@@ -1,13 +1,13 @@
 """Inspecting a model."""
 
-from collections.abc import Mapping
+import shlex
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from modeldbg.analysis import inspection
 from modeldbg.api.model import ModelLike, as_model
-from modeldbg.api.shown import Saved
+from modeldbg.api.shown import Saved, recast
 from modeldbg.views.terminal import console
 
 if TYPE_CHECKING:
@@ -41,13 +41,31 @@ def inspect(
         if target is not None:
             from modeldbg.runtimes import Runtime
 
-            runtime = target if isinstance(target, Runtime) else stack.enter_context(Runtime(target))
+            named = _ourselves(signature) if target == "modeldbg" else target
+            runtime = named if isinstance(named, Runtime) else stack.enter_context(Runtime(named))
         opened = as_model(model, signature)
         if runtime is not None or dims or inputs is not None:
             from modeldbg.tensors import prepare_inputs
 
             prepared = prepare_inputs(opened, inputs, dims=dims)
         found = inspection.inspect_model(opened, prepared, dims, runtime, stack.enter_context(console.progress()))
-    result = Inspection(**{field.name: getattr(found, field.name) for field in fields(found)})
+    result = recast(found, Inspection)
+    words = [*(["--target", runtime.name] if runtime else []), *(["--signature", signature] if signature else [])]
+    words += [word for name, size in (dims or {}).items() for word in ("--dim", f"{name}={size}")]
+    words += [word for file in (prepared.sources if prepared else ()) for word in ("--input", file.name)]
+    result.command = shlex.join(["modeldbg", "inspect", opened.name, *words])
     result.sources = [opened.path, *(prepared.sources if prepared else ())]
     return result
+
+
+def _ourselves(signature: str | None) -> Callable[..., Any]:
+    """Our interpreter in the form of a plug-in runtime, so that it can be tried as any other is."""
+    from modeldbg.api.run import run
+
+    def modeldbg(path: str, inputs: Mapping[str, Any]) -> list[Any]:
+        model = as_model(path)
+        model = as_model(model, signature if model.signatures else None)
+        trace = run(model, dict(zip(model.graph.inputs, inputs.values(), strict=False)))
+        return [trace[key] for key in model.graph.outputs]
+
+    return modeldbg

@@ -1,6 +1,7 @@
 """The `inspect` command."""
 
-from typing import Annotated
+from contextlib import ExitStack
+from typing import Annotated, Any
 
 import typer
 
@@ -14,15 +15,21 @@ def inspect(
     input: options.InputOption = None,
     signature: options.SignatureOption = None,
     shapes: Annotated[bool, typer.Option("--shapes", help="Also print every tensor's shape and channel axis.")] = False,
+    python: options.PythonOption = None,
+    option: options.RuntimeSettingOption = None,
     json: options.JsonOption = None,
     report: options.ReportOption = None,
 ) -> None:
     """Summarise a model, and list every obstacle to running it."""
-    from modeldbg.api import inspect as api
-    from modeldbg.views.terminal import console, inspection
-
     options.check_outputs([json, report], model)
-    result = api.inspect(model, target, dims=options.parse_dims(dim), inputs=input or None, signature=signature)
+    with ExitStack() as stack:
+        runtime: Any = target
+        if target or python or option:
+            runtime, _ = options.start_runtimes(stack, model, target, None, python, option)
+        from modeldbg.api import inspect as api
+        from modeldbg.views.terminal import console, inspection
+
+        result = api.inspect(model, runtime, dims=options.parse_dims(dim), inputs=input or None, signature=signature)
     console.say(inspection.describe(result, shapes))
     options.save(result, json, report)
     raise typer.Exit(1 if result.obstacles else 0)

@@ -11,6 +11,7 @@ from pathlib import Path
 from modeldbg import formats
 from modeldbg.analysis.cutting.excerpt import Excerpt
 from modeldbg.analysis.cutting.random_weights import Randomiser
+from modeldbg.analysis.isolation import untyped
 from modeldbg.errors import InputError
 from modeldbg.files import check_output, writing
 from modeldbg.graph import Model, Value
@@ -53,8 +54,8 @@ class Bundle:
         self.put_model(cut)
         randomiser = Randomiser(self.model, seed)
         model, inputs = randomiser.model(), randomiser.inputs(cut.inputs)
-        data = self.format.cut(model, model.graph, model.graph.order, model.graph.outputs, inputs)
-        note = "The weights and real-valued inputs are random. Names, shapes, options and tensor-wide scales are not"
+        data = self.format.cut(model, model.graph, model.graph.order, model.graph.outputs, untyped(inputs))
+        note = "The weights and real-valued inputs are random. Names, shapes, options and single numbers are not"
         kept = listing([repr(shorten(key)) for key in randomiser.kept])
         note += f", nor are these tables, which steer the model: {kept}." if kept else "."
         return replace(cut, data=data, inputs=inputs, notes=(*cut.notes, note))

@@ -1,6 +1,7 @@
 """Working out what a cut should give, and finding out what its script does on a runtime."""
 
 import math
+import os
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -45,7 +46,7 @@ def confirm(bundle: Bundle, cut: Excerpt, runtime: Runtime, strict: bool = False
     except RuntimeFailure as failure:
         missing = isinstance(failure, MissingRuntime)
         label, reason = (runtime.title if missing else runtime.label), getattr(failure, "reason", str(failure))
-        found = Confirmation("unchecked" if missing else "refused", label, reason)
+        found = Confirmation("unchecked" if missing else "refused", label, _without_folder(bundle, reason))
         observed = None
     else:
         found = Confirmation("unchecked", runtime.label, "it runs, but modeldbg cannot say what it should give")
@@ -60,6 +61,10 @@ def confirm(bundle: Bundle, cut: Excerpt, runtime: Runtime, strict: bool = False
             found = Confirmation("unchecked", runtime.label, judgement.reason)
     bundle.put_check(inputs, expected, runtime.script(bundle.model_name, tolerances))
     return found if found.outcome == "unchecked" else _rerun(bundle, runtime, found)
+
+
+def _without_folder(bundle: Bundle, text: str) -> str:
+    return text.replace(f"{bundle.scratch}{os.sep}", "")
 
 
 def _expected(plan: Plan, inputs: Mapping[str, Value]) -> dict[str, Value]:

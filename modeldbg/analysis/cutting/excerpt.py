@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from modeldbg.analysis.inspection.survey import Survey, Visit
-from modeldbg.analysis.isolation import isolate
+from modeldbg.analysis.isolation import isolate, untyped
 from modeldbg.analysis.results import Comparison, Finding
 from modeldbg.errors import InputError
 from modeldbg.graph import Graph, Node, Value
@@ -68,7 +68,7 @@ def excerpt(plan: Plan, chosen: Sequence[Node], values: Mapping[str, Value], exp
         setup += [node for node in graph.nodes if node.op == "CALL_ONCE"]
     nodes = sorted({*chosen, *setup}, key=lambda node: graph.rank[node.index])
     lifted, feeds = isolate(graph, nodes, values, data_dependent(graph))
-    data = plan.format.cut(model, lifted, nodes, _outputs(graph, chosen, nodes, expose), feeds)
+    data = plan.format.cut(model, lifted, nodes, _outputs(graph, chosen, nodes, expose), untyped(feeds))
     return Excerpt(data, feeds, tuple(sorted(node.index for node in chosen)))
 
 

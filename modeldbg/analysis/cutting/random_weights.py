@@ -19,7 +19,6 @@ _SETTINGS_FROM = {
     **dict.fromkeys(("nonmaxsuppression", "nonmaxsuppressionv4", "nonmaxsuppressionv5"), 2),
     "range": 0,
 }
-_WELL_KNOWN = (0.044715, math.sqrt(2 / math.pi), math.pi, 2 * math.pi, math.log(2), math.log(10))
 
 
 class Randomiser:
@@ -27,7 +26,7 @@ class Randomiser:
 
     def __init__(self, model: Model, seed: int = 0) -> None:
         self.original, self.seed = model, seed
-        self.random = np.random.default_rng(seed)
+        self.random = np.random.default_rng([seed, 0, 1])  # the plain seed may be the one that made the weights
         self.kept: list[str] = []  # large constants that are not weights as far as we can tell, and are left
         self._settings, self._weights = _sources(model, _setting_inputs), _sources(model, _weight_inputs)
 
@@ -77,7 +76,8 @@ class Randomiser:
         if not value.size or (place in self._settings and value.size <= _SMALL):
             return value
         # Even weights of only -1 and 1, or of plain wide integers, were learnt.
-        learnt = place in self._weights and value.dtype.kind not in "bO" and bool((value != value.flat[0]).any())
+        plain = value.dtype.kind in "bO" or (value.size > 1 and (value == value.flat[0]).all())
+        learnt = place in self._weights and not plain
         if value.dtype.kind == "c":
             return (self._floats(value.real, learnt) + 1j * self._floats(value.imag, learnt)).astype(value.dtype)
         if is_float(value.dtype):
@@ -89,14 +89,14 @@ class Randomiser:
 
     def _floats(self, value: Array, learnt: bool) -> Array:
         real = value.astype(np.float64)
-        # Infinities and the like are masks, and a fault may depend on them.
-        ordinary = np.abs(real) < 1e4
-        extreme = np.isin(real, (real.min(), real.max()))
-        if not learnt and (extreme | ~np.isfinite(real)).all() and all(map(_is_plain, np.unique(real[ordinary]))):
+        # A single number or a mask is part of the formula, which a runtime may recognise and fuse.
+        low, high = real.min(), real.max()
+        if not learnt and (low == high or (real.size > 2 and np.isin(real, (low, high)).all())):
             return value
-        if real.min() > 0 and np.isfinite(real).all():
+        if low > 0 and np.isfinite(real).all():
             return self._positive(real).astype(value.dtype)
-        masks = ~np.isfinite(real) | (~ordinary & (real == real.min()) & (np.sum(real == real.min()) > 1))
+        # Infinities and the like are masks, and a fault may depend on them.
+        masks = ~np.isfinite(real) | ((real == low) & (low <= -1e4) & (np.sum(real == low) > 1))
         size = _rough_size(real[~masks])
         return np.where(masks, real, self.random.normal(0, size, real.shape)).astype(value.dtype)
 
@@ -134,7 +134,7 @@ def _weight_inputs(graph: Graph, node: Node) -> Iterable[str]:
     if node.family in ("conv", "matmul") and plain_name(node) not in ("transposeconv", "conv3dtranspose"):
         return node.reads
     # The others take their output's shape first.
-    return node.reads[1:] if node.family == "conv" else node.reads[:1] if "dequantize" in plain_name(node) else ()
+    return node.reads[1:] if node.family == "conv" else node.reads[:1] if node.op == "DequantizeLinear" else ()
 
 
 def _setting_inputs(graph: Graph, node: Node) -> Iterator[str]:
@@ -142,18 +142,6 @@ def _setting_inputs(graph: Graph, node: Node) -> Iterator[str]:
     yield from filter(None, node.inputs[_SETTINGS_FROM.get(name, len(node.inputs)) :])
     if "quantize" in name or name.startswith(("qlinear", "qgemm")):  # scales and zero points for a whole tensor
         yield from (k for k in node.reads if graph.tensors[k].shape in ((), (1,)) and k not in node.inputs[:1])
-
-
-def _is_plain(number: float) -> bool:
-    """Whether a person wrote the number, rather than training: 0.5, 1e-5, 1/6, the root of 2."""
-    if not number:
-        return True
-    size = abs(number)
-    roots = [math.sqrt(round(size**2)), 1 / max(round(1 / size), 1), 1 / math.sqrt(max(round(size**-2), 1))]
-    near = [float(f"{size:.1e}"), *_WELL_KNOWN, *(roots if 1 / 256 < size < 64 else ())]
-    # Rounding to float16 moves a constant that far.
-    tolerance = 5e-4 if float(np.float16(size)) == size else 2e-7
-    return any(math.isclose(size, other, rel_tol=tolerance) for other in near[: None if tolerance < 1e-6 else 7])
 
 
 def _rough_size(values: Array) -> float:

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from modeldbg.runtimes import Runtime
     from modeldbg.tensors import Inputs
 
+# Obstacles that do not explain why a runtime refuses a model.
+_TOLERATED = ("weights.nan", "weights.infinite", "quantisation.bias_overflow", "size.wrong_formula")
+
 
 def inspect_model(
     model: Model,
@@ -37,21 +40,23 @@ def inspect_model(
     facts = gather_facts(model)
     issues = [issue for one in facts for issue in _file_issues(one)]
     shapes = dict(facts[model.entry].shapes)
-    plan, sized, trial = Plan(model), None, None
+    plan, dynamic, sized, trial = Plan(model), dynamic_sizes(model), None, None
     if inputs is not None:
-        sized = _run(plan, inputs, dims or {}, issues, progress)
-        shapes |= sized.shapes
+        # A target alone needs no run of ours, unless there are sizes to settle.
+        if runtime is None or dynamic or len(inputs.random) < len(inputs.values):
+            sized = _run(plan, inputs, dims or {}, issues, progress)
+            shapes |= sized.shapes
         if runtime is not None:
-            trial = _try(plan, runtime, sized.inputs, issues, progress)
+            trial = _try(plan, runtime, sized.inputs if sized else inputs, issues, progress)
     layouts = [trace_layout(model, one.graph, shapes if one.graph is model.graph else one.shapes) for one in facts]
     for one, layout in zip(facts, layouts, strict=True):
         issues += layout_issues(model, one.graph, layout, one.shapes)
     issues += custom_issues(model, trial.runs, trial.refused) if trial else custom_issues(model)
-    if trial and trial.error and not any(issue.blocking for issue in issues):
+    if trial and trial.error and not any(issue.blocking and issue.cause not in _TOLERATED for issue in issues):
         summary = f"{trial.label} refuses the whole model, though no node that was tried fails alone: {trial.error}"
         issues.append(Issue("target.model", summary, "Narrow it down with `modeldbg cut --nodes`."))
     obstacles, notes = group(model, [*issues, *hazard_issues(model, sized is not None)])
-    about: dict[str, Any] = {**summarise(model, facts), "dynamic_sizes": dynamic_sizes(model)}
+    about: dict[str, Any] = {**summarise(model, facts), "dynamic_sizes": dynamic}
     target = trial and Target(trial.label, not trial.error, trial.error, trial.kinds)
     sizes = sized.sizes if sized else {}
     return Inspection(model, obstacles, notes, about, target, sizes, shapes, layouts[model.entry].axes)
@@ -79,7 +84,8 @@ def _try(plan: Plan, runtime: "Runtime", inputs: "Inputs", issues: list[Issue], 
 
     # These stop a node on any runtime, whereas NaN weights or a bad size say nothing about support for it.
     stopping = ("type.", "shape.contradiction", "weights.missing", "weights.empty", "quantisation.")
-    known = {node for issue in issues if issue.cause.startswith(stopping) for node in issue.nodes}
+    fatal = (issue for issue in issues if issue.cause.startswith(stopping) and issue.cause not in _TOLERATED)
+    known = {node for issue in fatal for node in issue.nodes}
     trial = try_target(plan, runtime, inputs, known, progress)
     issues += trial.issues
     return trial

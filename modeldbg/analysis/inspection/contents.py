@@ -47,7 +47,7 @@ def _weights(model: Model, graph: Graph, tensor: Tensor) -> Iterator[Issue]:
         message = _without_folder(model, str(error))
         external = "external" in tensor.details
         summary = f"{'External data is' if external else 'Weights are'} missing or unreadable: {message}"
-        kind = re.sub(r"'[^']*'|[\d,]+", "", message)
+        kind = re.sub(r"'[^']*'|\S+\.dat|[\d,]+", "", message)
         yield Issue("weights.missing", summary, "", graph, readers, key, kind)
         return
     if value is None or not is_float(value.dtype) or not value.size or _all_finite(value):

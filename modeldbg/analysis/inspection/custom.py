@@ -26,9 +26,8 @@ def options(node: Node) -> dict[str, Any]:
 
 
 def options_text(node: Node) -> str:
-    return listing(
-        [f"{name}={shorten(str(value).strip() or repr(value), 40)}" for name, value in options(node).items()], 12
-    )
+    texts = {name: f"{value:.6g}" if isinstance(value, float) else str(value) for name, value in options(node).items()}
+    return listing([f"{name}={shorten(text.strip() or repr(text), 40)}" for name, text in texts.items()], 12)
 
 
 def _plain(value: Any) -> Any:
@@ -44,31 +43,36 @@ def _plain(value: Any) -> Any:
 def custom_issues(model: Model, runs: Collection[Node] = (), refused: Collection[Node] = ()) -> Iterator[Issue]:
     """`runs` and `refused` are what a target was seen to do, which overrules what is usual."""
     stuck: list[tuple[Graph, Node]] = []
+    served: dict[str, list[tuple[Graph, Node]]] = {}
     for graph in model.graphs:
         for node in graph.nodes:
-            if is_custom(node):
-                blocking = node in refused or not (node in runs or provider(node).stock)
-                stuck += [(graph, node)] if blocking else []
-                yield _custom(model, graph, node, blocking)
+            if is_custom(node) and (node in refused or not (node in runs or provider(node).stock)):
+                stuck.append((graph, node))
+                yield _custom(model, graph, node)
+            elif is_custom(node):
+                served.setdefault(provider(node).name, []).append((graph, node))
             elif model.format == "onnx" and node not in runs and not node.subgraphs:
                 yield from _too_new(graph, node)
+    for source, places in served.items():
+        names = listing(list(dict.fromkeys(full_name(model, node) for _, node in places)))
+        summary = f"Custom ops, provided by {source}: {names}."
+        yield from (Issue("op.custom", summary, "", g, [node], kind=source, blocking=False) for g, node in places)
     if stuck:
         yield _remainder(model, stuck)
 
 
-def _custom(model: Model, graph: Graph, node: Node, blocking: bool) -> Issue:
+def _custom(model: Model, graph: Graph, node: Node) -> Issue:
     source, name = provider(node), full_name(model, node)
     if source is UNKNOWN and model.format == "onnx" and not node.domain:
         summary = f"{name} is not an ONNX op: the converter left it untranslated."
         advice = "Convert again with a newer converter or opset, or replace that op in the source model."
-        return Issue("op.untranslated", summary, advice, graph, [node], kind=name, blocking=blocking)
+        return Issue("op.untranslated", summary, advice, graph, [node], kind=name)
     flex = node.domain == "flex"
     what = f"{name} is a Flex op (TensorFlow's {name.removeprefix('Flex')})" if flex else f"{name} is a custom op"
     summary = f"{what}, provided by {source.name}."
-    detail = f"Options: {options_text(node)}." if node.attributes and blocking else ""
-    advice = source.remedy if blocking else ""
+    detail = f"Options: {options_text(node)}." if node.attributes else ""
     cause = "op.flex" if flex else "op.custom"
-    return Issue(cause, summary, advice, graph, [node], kind=name, blocking=blocking, detail=detail)
+    return Issue(cause, summary, source.remedy, graph, [node], kind=name, detail=detail)
 
 
 def _too_new(graph: Graph, node: Node) -> Iterator[Issue]:
@@ -87,12 +91,12 @@ def _remainder(model: Model, stuck: list[tuple[Graph, Node]]) -> Issue:
     lost = set(graph.descendants(graph.nodes[place] for place in places if place is not None))
     free = [node for node in graph.nodes if node not in lost]
     outputs = [quoted(key) for key in graph.outputs if graph.producer.get(key) not in lost]
-    summary = "No node runs from the inputs without the missing ops."
+    summary = "Every node depends on the missing ops."
     if free:
         summary = (
             f"Without the missing ops, these {len(free):,} of {count(len(graph.nodes), 'node')} still run from the "
             f"inputs, giving {f'the outputs {listing(outputs)}' if outputs else 'none of the outputs'}."
         )
     later = sorted(node.index for node in lost if node.index not in places)
-    advice = f"Given the missing ops' outputs, so would {node_list(later)}." if later else ""
+    advice = f"If you supply their outputs, {node_list(later)} can run after them." if later else ""
     return Issue("op.remainder", summary, advice, graph, free, blocking=False)

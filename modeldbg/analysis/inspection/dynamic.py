@@ -37,10 +37,9 @@ class Attempt:
         earlier = (self._emptied.get((visit.graph.index, key)) for key in visit.given)
         cause = next(filter(None, earlier), None)
         if visit.error is not None:
-            if visit.error.unsupported or isinstance(visit.error.__cause__, InputError):
-                return False
-            self.failure, self.collapse = visit, cause
-            return True
+            if visit.rejected:
+                self.failure, self.collapse = visit, cause
+            return visit.rejected
         shapes = _shapes(visit.made)
         self.shapes.update(shapes if visit.graph is self.graph else {})
         empty = [key for key, shape in shapes.items() if 0 in shape]
@@ -84,7 +83,7 @@ def try_sizes(plan: Plan, inputs: Inputs, dims: Mapping[str, int]) -> Sized:
         issues.append(Issue("size.guessed", summary, blocking=False))
     unknown = [node for key, node in model.graph.producer.items() if key not in result.shapes]
     unknown = [node for node in unknown if any(model.graph.tensors[key].kind == "tensor" for key in node.writes)]
-    if unknown and result.failure is None:
+    if unknown and result.failure is None and sizes:
         summary = f"The real shapes of {count(len(set(unknown)), 'node')} are unchecked: modeldbg could not run them."
         issues.append(Issue("size.unchecked", summary, "", model.graph, unknown, blocking=False))
     return Sized(inputs, sizes, result.shapes, [*issues, *_declarations(model.graph, result.shapes)])

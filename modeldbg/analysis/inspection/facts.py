@@ -1,5 +1,6 @@
 """The best that is known of each tensor's type and shape without running the model."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +25,7 @@ class Facts:
 def gather_facts(model: Model) -> list[Facts]:
     """One for each of the model's graphs."""
     if model.format != "onnx":
-        return [_facts(model, graph, {}, []) for graph in model.graphs]
+        return [_facts(model, g, {}, _invalid(model, g) if model.format == "nnef" else []) for g in model.graphs]
     from modeldbg.formats.onnx.inference import infer
 
     inferred = infer(model)
@@ -32,6 +33,13 @@ def gather_facts(model: Model) -> list[Facts]:
     for graph, node, text in inferred.complaints:
         complaints.setdefault(graph.index, []).append((node, text))
     return [_facts(model, g, inferred.tensors.get(g.index, {}), complaints.get(g.index, [])) for g in model.graphs]
+
+
+def _invalid(model: Model, graph: Graph) -> list[tuple[Node, str]]:
+    """What Khronos's shape rules refused, which the NNEF reader lists as 'y = op(...): reason'."""
+    entries = (re.fullmatch(r"(\w+) = (\w+)\(\.\.\.\): (.*)", text, re.S) for text in model.metadata.get("invalid", ()))
+    found = ((graph.producer.get(entry[1]), entry) for entry in entries if entry)
+    return [(node, entry[3]) for node, entry in found if node and node.op == entry[2]]
 
 
 def _facts(model: Model, graph: Graph, inferred: Mapping[str, Tensor], complaints: list[tuple[Node, str]]) -> Facts:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from modeldbg.analysis.overview import Overview, Table
 from modeldbg.analysis.results import Finding, Note
 from modeldbg.graph import Model
 from modeldbg.graph.structure import Shape
 from modeldbg.text import count, shape_text
+
+_OBSTACLES = ("invalid", "absent_weights")  # metadata that has been said better already
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,12 @@ class Inspection:
     def headline(self) -> str:
         name, found, target = self.model.name, count(len(self.obstacles), "obstacle"), self.target
         if target is None:
-            return f"{name} has {found}." if self.obstacles else f"{name} shows no obstacle. No runtime was tried."
+            clear = f"{name} shows no obstacle. No runtime was tried: --target does that."
+            return f"{name} has {found}." if self.obstacles else clear
         if not target.runs:
             return f"{name} does not run on {target.runtime}: {found}."
         at = ", ".join(f"{size}={value}" for size, value in self.sizes.items())
-        if any(obstacle.cause == "size.collapse" for obstacle in self.obstacles):
+        if at and any(obstacle.cause == "size.collapse" for obstacle in self.obstacles):
             return f"{name} runs on {target.runtime}, but not with {at}: {found}."
         return f"{name} runs on {target.runtime}{f', but has {found}' if self.obstacles else ''}."
 
@@ -69,8 +72,8 @@ class Inspection:
         title = f"inspect for {self.target.runtime}" if self.target else "inspect"
         tables = [table for table in (self.ends_table(), *self._tables(), self.shapes_table()) if table.rows]
         fixed = {key: _fixed(shape) for key, shape in self.shapes.items() if len(_fixed(shape)) == len(shape)}
-        tone = "fault" if self.obstacles else "agree"
-        return Overview(self.model, title, self.headline, tone, self.obstacles, self.notes, tables, shapes=fixed)  # type: ignore[arg-type]
+        tone: Literal["fault", "agree"] = "fault" if self.obstacles else "agree"
+        return Overview(self.model, title, self.headline, tone, self.obstacles, self.notes, tables, shapes=fixed)
 
     def ends_table(self) -> Table:
         """Inputs and outputs in tensor order, beside their order in the signature. Empty columns are left out."""
@@ -104,7 +107,8 @@ class Inspection:
         schemes = "; ".join(f"{scheme} in {count(nodes, 'node')}" for scheme, nodes in about["quantisation"].items())
         signatures = ", ".join(f"{entry['name']} (graph {entry['graph']})" for entry in about["signatures"])
         found += [("arithmetic", schemes), ("signatures", signatures)]
-        found += [(name.replace("_", " "), _text(value)) for name, value in about["metadata"].items()]
+        stored = ((name, value) for name, value in about["metadata"].items() if value and name not in _OBSTACLES)
+        found += [(name.replace("_", " "), _text(value)) for name, value in stored]
         return [(label, text) for label, text in found if text]
 
     def _tables(self) -> Iterator[Table]:

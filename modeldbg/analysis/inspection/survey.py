@@ -1,5 +1,6 @@
 """A run on our interpreter that carries on past nodes that fail, to learn real shapes and sample inputs."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,11 +9,11 @@ import numpy as np
 
 from modeldbg.errors import ModeldbgError
 from modeldbg.graph import Graph, Node, Tensor, Value
-from modeldbg.graph.structure import Shape
+from modeldbg.graph.structure import Shape, integers, plain_name
 from modeldbg.interpreter import Execution, Frame, NodeError, Plan
 from modeldbg.limits import check_size
 
-_STAND_IN_SIZE = 4
+_STAND_IN_SIZE, _LARGEST_GUESS = 4, 1 << 24
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class Visit:
     made: Mapping[str, Value] = field(repr=False)
     real: bool
     error: NodeError | None = None
+
+    @property
+    def rejected(self) -> bool:
+        """Whether the node failed on what it was fed, rather than for want of an implementation or of room."""
+        return self.error is not None and not self.error.unsupported and "MODELDBG_MAX" not in self.error.reason
 
 
 class Survey:
@@ -78,16 +84,23 @@ class Survey:
         stand_in = node is None
         node = node or frame.node
         assert node is not None
-        given = {key: _read(execution, frame, key) for key in node.reads}
+        given = {key: self._read(execution, frame, key) for key in node.reads}
         real = self._is_real(execution, node)
         if stand_in:
-            like = next((value for value in given.values() if isinstance(value, np.ndarray)), None)
+            like = _likely_output(frame.graph, node, given)
             frame.values.update({key: _stand_in(frame.graph.tensors[key], like) for key in node.writes})
             frame.position, frame.pending = frame.position + 1, None
         inner = [self.plan.model.graphs[index] for index in node.subgraphs.values()]
         if stand_in or not real or any((g.index, key) in self._invented for g in inner for key in g.outputs):
             self._invented.update((frame.graph.index, key) for key in node.writes)
         return Visit(frame.graph, node, given, {key: frame.values[key] for key in node.writes}, real, error)
+
+    def _read(self, execution: Execution, frame: Frame, key: str) -> Value:
+        try:
+            return execution.read(frame, key)
+        except ModeldbgError:  # its weights are missing
+            self._invented.add((frame.graph.index, key))
+            return _stand_in(frame.graph.tensors[key], None)
 
     def _is_real(self, execution: Execution, node: Node) -> bool:
         if not self._invented:
@@ -108,11 +121,13 @@ class Survey:
         return False
 
 
-def _read(execution: Execution, frame: Frame, key: str) -> Value:
-    try:
-        return execution.read(frame, key)
-    except ModeldbgError:
-        return _stand_in(frame.graph.tensors[key], None)
+def _likely_output(graph: Graph, node: Node, given: Mapping[str, Value]) -> Value:
+    """Its first input, or what a reshape asks for: that brings wrong guesses back in line for the nodes after it."""
+    like = next((value for value in given.values() if isinstance(value, np.ndarray)), None)
+    shape = integers(graph, node, "shape", "new_shape") if plain_name(node) == "reshape" else None
+    if like is None or not shape or math.prod(map(abs, shape)) > _LARGEST_GUESS:
+        return like
+    return np.broadcast_to(np.zeros((), like.dtype), [max(size, 1) for size in shape])
 
 
 def _stand_in(tensor: Tensor, like: Value) -> Value:

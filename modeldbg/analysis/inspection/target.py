@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,15 +10,25 @@ from modeldbg.analysis.inspection.ceilings import within_ceilings
 from modeldbg.analysis.inspection.custom import is_custom, options_text
 from modeldbg.analysis.inspection.issues import Issue
 from modeldbg.analysis.inspection.survey import Survey, Visit
-from modeldbg.analysis.isolation import isolate
+from modeldbg.analysis.isolation import isolate, untyped
 from modeldbg.analysis.results import Progress
 from modeldbg.errors import InputError, RuntimeFailure
-from modeldbg.graph import Graph, Model, Node, Tensor, Value
+from modeldbg.graph import Graph, Model, Node, Value
 from modeldbg.graph.structure import data_dependent, plain_name
 from modeldbg.interpreter import Plan
 from modeldbg.runtimes import MissingRuntime, Runtime
 from modeldbg.tensors import Inputs
 from modeldbg.text import listing, shape_text, shorten
+
+_CLUTTER = "|".join(
+    (
+        r"^.*Caused by:.* \d+: ",  # tract: all but the innermost cause
+        r"at (function \w+ )?(\[\S+\]|$)|^Failed to parse operator #\d+ within subgraph #0 error:",  # Arm NN
+        r"subgraph:0 operator:\d+ opcode_index:\d+ opcode:.? / \w+",
+        r"\[ONNXRuntimeError\] : \d+ : \w+ :|Load model from \S+ failed:|\S+\.(cc|h):\d+ [^()]*::\w+\([^()]*\)",
+        r"(Exception from|Check '.*?' failed at) \S+:\d+:",
+    )
+)
 
 
 @dataclass
@@ -58,9 +67,14 @@ def try_target(plan: Plan, runtime: Runtime, inputs: Inputs, known: Collection[N
     trial.kinds = len(nodes.outcomes)
     trial.runs = {originals[node] for node in nodes.runs if node not in nodes.refusals}
     trial.refused = {originals[node] for node in nodes.refusals}
+    causes: dict[str, list[_Refusal]] = {}
     for node, refusal in nodes.refusals.items():
         if originals[node] not in known and not is_custom(node) and not _repeats_inner(refusal, nodes):
-            trial.issues.append(_describe(refusal, runtime.label, inputs, nodes.runs))
+            causes.setdefault(_cause(refusal), []).append(refusal)
+    working = {node.op for node in trial.runs}
+    for cause, refusals in causes.items():
+        issue = _describe(refusals, runtime.label, inputs, working)
+        trial.issues += [replace(issue, graph=one.graph, nodes=[one.node], kind=cause) for one in refusals]
     trial.issues += _untried(model, trial)
     return trial
 
@@ -92,7 +106,7 @@ class _NodeTrials:
 
     def _visit(self, visit: Visit) -> None:
         graph, node = visit.graph, visit.node
-        ours = visit.error.reason if visit.error and not visit.error.unsupported else ""
+        ours = visit.error.reason if visit.error and visit.rejected else ""
         if node in self.runs or node in self.refusals or (ours and not visit.real) or not self._stands_alone(visit):
             return
         # Nodes that unpack weights are tried with the node that uses them, as runtimes fold the two together.
@@ -131,7 +145,8 @@ class _NodeTrials:
         values = {**visit.given, **(visit.made if visit.error is None else {})}
         lifted, feeds = isolate(graph, [*makers, node], values, self._varying[graph])
         try:
-            self.runtime.run_nodes(self.plan.model, lifted, [*makers, node], feeds, node.writes)
+            alone, _ = self.runtime.cut(self.plan.model, lifted, [*makers, node], untyped(feeds), node.writes)
+            self.runtime.run(alone, feeds, keep=False)
         except (RuntimeFailure, InputError) as error:
             return _reason(error)
         return ""
@@ -168,31 +183,40 @@ def _fed(graph: Graph, node: Node, given: Mapping[str, Value]) -> str:
 
 
 def _reason(error: Exception) -> str:
-    return shorten(" ".join(str(error).split()), 400)
+    """The runtime's own words, without its source locations and chains of callers."""
+    text = getattr(error, "reason", "") or str(error)
+    return shorten(" ".join(re.sub(_CLUTTER, " ", text).split()).rstrip(". "), 300)
 
 
 def _repeats_inner(refusal: _Refusal, trials: _NodeTrials) -> bool:
     """Whether a loop or branch is refused only for a node inside it."""
-    inner = [other for other in trials.refusals.values() if other.graph is not refusal.graph]
+    inner = (other for other in trials.refusals.values() if other.graph is not refusal.graph)
     return bool(refusal.node.subgraphs) and any(other.node.op in refusal.reason for other in inner)
 
 
-def _describe(refusal: _Refusal, label: str, inputs: Inputs, runs: Collection[Node]) -> Issue:
-    graph, node = refusal.graph, refusal.node
-    kind = node.op + re.sub(r"'[^']*'|\"[^\"]*\"|\b\d+\b", "", refusal.reason)
-    detail = f"It is fed {refusal.fed}" + (f", with {options_text(node)}" if node.attributes else "")
-    detail += f". The runtime says: {refusal.reason}"
-    if refusal.ours:
-        summary = f"{node.op} fails on {label}, and on modeldbg too ({refusal.ours.rstrip('.')})."
+def _cause(refusal: _Refusal) -> str:
+    """What refusals of one cause share: the words of the reason, and the op if that is among them."""
+    node = refusal.node
+    own = refusal.ours or plain_name(node) in refusal.reason.lower().replace("_", "")
+    words = re.findall(r"[A-Za-z]\w+", re.sub(r"'[^']*'|\"[^\"]*\"", "", refusal.reason))
+    return " ".join([node.op if own else "", *words])
+
+
+def _describe(refusals: Sequence[_Refusal], label: str, inputs: Inputs, working: Collection[str]) -> Issue:
+    """Refusals of one cause, with the first as the example."""
+    first, ops = refusals[0], list(dict.fromkeys(refusal.node.op for refusal in refusals))
+    node = first.node
+    detail = f"{'It' if len(refusals) == 1 else 'The first'} is fed {first.fed}"
+    detail += f", with {options_text(node)}" if node.attributes else ""
+    detail += f". The runtime says: {first.reason}."
+    if first.ours:
+        summary = f"{node.op} fails on {label}, and on modeldbg too ({first.ours.rstrip('.')})."
         advice = f"The node is invalid, or its inputs do not suit it. {inputs.advice}".strip()
-        return Issue("node.invalid", summary, advice, graph, [node], kind=kind, detail=detail)
-    if any(other.op == node.op for other in runs):
-        advice = f"It runs other {node.op} nodes, so change this one's types or options."
-    else:
-        advice = "Replace it with ops or types that the runtime has, or do that step outside the model."
-    return Issue(
-        "target.unsupported", f"{label} cannot run {node.op}.", advice, graph, [node], kind=kind, detail=detail
-    )
+        return Issue("node.invalid", summary, advice, detail=detail)
+    advice = "Replace it with ops or types that the runtime has, or do that step outside the model."
+    if all(op in working for op in ops):
+        advice = f"It runs other {listing(ops)} nodes, so change the types or options here."
+    return Issue("target.unsupported", f"{label} cannot run {listing(ops)}.", advice, detail=detail)
 
 
 def _untried(model: Model, trial: Trial) -> Iterator[Issue]:

@@ -30,11 +30,13 @@ def _nodes(nodes: Sequence[int]) -> str:
 
 
 def _obstacles(obstacles: Sequence[Finding]) -> Iterator[str]:
+    advised: dict[str, int] = {}
     for number, obstacle in enumerate(obstacles, 1):
         where = ", in ".join(filter(None, (_nodes(obstacle.nodes), " > ".join(obstacle.path))))
         yield wrap(f"{where}: {obstacle.summary}" if where else obstacle.summary, 5, f"{number:3}.")
         if obstacle.advice:
-            yield wrap(f"Fix: {obstacle.advice}", 5)
+            first = advised.setdefault(obstacle.advice, number)
+            yield wrap(f"Fix: {obstacle.advice}" if first == number else f"Fix: as for {first}.", 5)
 
 
 def _table(content: Table, most: int | None) -> list[str]:

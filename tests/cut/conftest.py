@@ -1,0 +1,3 @@
+from tests.inspection.conftest import runtime
+
+__all__ = ["runtime"]
