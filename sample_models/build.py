@@ -46,6 +46,7 @@ def build_sequence_models() -> None:
     sequences.save_vit(FOLDER / "vit_dynamic.onnx", SEED)
     sequences.save_gpt(FOLDER / "gpt_flex.tflite", SEED)
     sequences.save_outliers(FOLDER / "float16_overflow.onnx", SEED)
+    sequences.save_mixed_types(FOLDER / "mixed_types.onnx", SEED)
 
 
 def record_armnn() -> None:

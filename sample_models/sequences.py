@@ -1,4 +1,4 @@
-"""The BERT-like pair, the ViT-like and GPT-like models, and one that overflows in float16."""
+"""The BERT-like pair, the ViT-like and GPT-like models, and two with float16 troubles."""
 
 from pathlib import Path
 from typing import Any
@@ -124,4 +124,20 @@ def save_outliers(path: Path, seed: int) -> None:
     mean = b.op("ReduceMean", net.op("MUL", "norm/squares", x, x), axes=[-1], outputs="norm/mean")
     root = b.op("Sqrt", net.op("ADD", "norm/floored", mean, np.float32(1e-4)), outputs="norm/root")
     net.dense("logits", b.op("Div", x, root, outputs="norm"), outputs=10)
-    b.save(path)
+    model = b.model()
+    for node in model.graph.node:  # converters take the nodes to keep in float32 by name
+        node.name = node.output[0]
+    onnx.save(model, path)
+
+
+def save_mixed_types(path: Path, seed: int) -> None:
+    """A float16 RMS norm whose squares were moved to float32, with no Cast back before the division."""
+    b = onnx_builder.Builder(opset=17, ir_version=8)
+    x = b.input("x", [1, TOKENS, WIDTH], np.float16)
+    wide = b.op("Cast", x, to=onnx.TensorProto.FLOAT, outputs="norm/wide")
+    mean = b.op("ReduceMean", b.op("Mul", wide, wide, outputs="norm/squares"), axes=[-1], outputs="norm/mean")
+    norm = b.op("Div", x, b.op("Sqrt", mean, outputs="norm/root"), outputs="norm")
+    gain = np.random.default_rng(seed).uniform(0.5, 1.5, WIDTH).astype(np.float16)
+    model = b.model(b.op("Mul", norm, b.constant(gain, "gain"), outputs="y"))
+    model.doc_string = "This model has a planted fault: its Div is fed float16 and float32."
+    onnx.save(model, path)

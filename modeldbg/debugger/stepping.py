@@ -14,7 +14,7 @@ from modeldbg.debugger.lookup import NodeLike, find_node
 from modeldbg.debugger.timeline import Timeline
 from modeldbg.errors import InputError
 from modeldbg.graph import Model, Node, Value
-from modeldbg.interpreter import Frame, NodeError, Plan
+from modeldbg.interpreter import Frame, NodeError, Plan, Vary
 from modeldbg.tensors import Inputs
 from modeldbg.text import printable
 
@@ -84,6 +84,11 @@ class Stepping:
     def computed(self) -> list[Node]:
         """The nodes that the last command really ran. Any others that it passed had their outputs already."""
         return list(self._timeline.computed)
+
+    @property
+    def vary(self) -> Vary:
+        """How the edits have a node evaluated, in the innermost open call of its graph."""
+        return self._timeline.vary
 
     @property
     def against(self) -> Comparison | None:

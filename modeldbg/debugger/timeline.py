@@ -32,7 +32,7 @@ class Timeline:
 
     def __init__(self, plan: Plan, inputs: Mapping[str, Value], state: State, edits: list[Edit], budget: int | None):
         self.edits, self.initial_state = edits, dict(state)
-        self.execution = Execution(plan, inputs, state=dict(state), vary=self._vary, values=Store(budget))
+        self.execution = Execution(plan, inputs, state=dict(state), vary=self.vary, values=Store(budget))
         self.frames = self.execution.frames
         self.computed: dict[Node, None] = {}  # nodes that have really run since this was cleared, in order
         self._history: WeakKeyDictionary[Frame, _History] = WeakKeyDictionary()
@@ -102,8 +102,11 @@ class Timeline:
         frame = next(frame for frame in reversed(self.frames) if frame in self._history)
         self._rewind(frame, min(frame.position, len(self._history[frame].states) - 1))
 
-    def _vary(self, graph: Graph, node: Node) -> Variant | None:
-        return variant(self.edits, node, self.call_of(self.frames[-1])) if self.edits else None
+    def vary(self, graph: Graph, node: Node) -> Variant | None:
+        if not self.edits:
+            return None
+        frame = next((frame for frame in reversed(self.frames) if frame.graph is graph), self.frames[-1])
+        return variant(self.edits, node, self.call_of(frame))
 
     def _open(self, call: Place, came_from: Place) -> None:
         frame = self.frames[-1]

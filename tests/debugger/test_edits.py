@@ -53,7 +53,7 @@ def test_attributes_change_one_node(tmp_path):
     debugger.set_attribute(3, alpha=2.0)
     assert (reran(debugger), debugger["y"].tolist()) == (["y"], [1, -4, 3])
     assert debugger.model.graph.nodes[3].attributes == {"alpha": 0.5}
-    with pytest.raises(InputError, match="no attribute 'beta'. It has alpha"):
+    with pytest.raises(InputError, match=r"no attribute 'beta'\. It has alpha"):
         debugger.set_attribute(3, beta=1)
 
 
