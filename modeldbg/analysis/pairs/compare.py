@@ -65,8 +65,11 @@ def _findings(runs: Runs, standings: Sequence[Standing], inquiry: Inquiry) -> tu
     paired = {link.key for link in runs.matching.outputs}
     if missing := [key for key in runs.first.graph.outputs if key not in paired]:
         found = on_missing_outputs(runs, _links(runs, standings), missing)
-        (findings if isinstance(found, Finding) else notes).append(found)  # type: ignore[arg-type]
-    return [*mapping.misnamed(runs, not findings and not notes), *findings], notes
+        if isinstance(found, Finding):
+            findings.append(found)
+        else:
+            notes.append(found)
+    return [*mapping.misnamed(runs, not findings and not notes), *findings, *mapping.shuffled(runs)], notes
 
 
 def _diagnose_all(first: Side, failing: Sequence[Standing], inquiry: Inquiry) -> tuple[list[Finding], list[Note]]:
@@ -84,7 +87,9 @@ def _diagnose_all(first: Side, failing: Sequence[Standing], inquiry: Inquiry) ->
                 wrong = [s for s in failing[done:] if s not in rest]
                 more = _diagnose_all(first, rest, inquiry)
                 return [*findings, kinship.retrained(layers, wrong, finding), *more[0]], notes + more[1]
-        if finding and (finding.proven or standing.status == "fault"):
+        # Folding in float32, or with an epsilon that was nudged, changes constants slightly too.
+        named = finding and finding.proven and not finding.cause.endswith((".scaled", ".changed"))
+        if finding and (named or standing.status == "fault" or (finding.proven and standing.status != "agree")):
             findings.append(finding)
         elif standing.status == "agree":
             nodes = tuple(node.index for node in standing.nodes)
@@ -128,7 +133,7 @@ def _conclude(
         return replay(first.plan, nodes, given)[key]
 
     suspect = _Computed(shown, theirs)
-    if not any(note.kind == "unrelated" for note in notes):
+    if related := not any(note.kind == "unrelated" for note in notes):
         notes = [*notes, *mapping.notes(runs, links), *_on_noise(runs, standings)]
         notes += remarks.on_answers(model, first.values, suspect)
     return Comparison(
@@ -144,7 +149,7 @@ def _conclude(
         _Computed({key: link for key, link in shown.items() if key in first.graph.producer}, local),
         other,
         [link.pair for link in links],
-        (*inputs.preparation, *mapping.preparation(runs)),
+        inputs.preparation,
         {"matching": mapping.details(runs, links)},
     )
 

@@ -1,6 +1,7 @@
 """Naming the cause of a span that does not agree."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -14,7 +15,7 @@ from modeldbg.analysis.pairs.edits import Edit, blamed
 from modeldbg.analysis.pairs.span import Part, Span, is_rounding
 from modeldbg.analysis.pairs.weights import weights
 from modeldbg.analysis.results import Finding, Trial
-from modeldbg.graph import Array
+from modeldbg.graph import Array, Node
 from modeldbg.interpreter import NodeError
 from modeldbg.text import listing, node_list, shorten
 
@@ -27,7 +28,10 @@ def diagnose(band: Band, inquiry: Inquiry) -> Finding:
     """First the differences that the two files show, then the hypotheses that serve for runtimes too."""
     span = band.span
     trials = []
-    offered = chain.from_iterable(source(span) for source in (edits.attributes, weights, edits.ops, edits.transposes))
+    offered = chain(
+        edits.attributes(span.first, span.second),
+        *(f(span) for f in (edits.ranges, weights, edits.ops, edits.transposes)),
+    )
     for edit in islice(offered, _MOST_EDITS):
         try:
             result = edit.part.run(edit.vary, edit.given)
@@ -36,7 +40,7 @@ def diagnose(band: Band, inquiry: Inquiry) -> Finding:
         left = _left(span, edit.part, result)
         trials.append(Trial(edit.cause, edit.description, _proves(band, left), _size(left)))
         if trials[-1].matched:
-            return _placed(span, _from_edit(span, edit, result, (trials[-1], *trials[:-1])))
+            return _placed(span, from_edit(edit, edit.part is span.first, result, (trials[-1], *trials[:-1])))
     found = _hypothesis(band, span.first, inquiry)
     if not (found and found.proven):
         repair = _hypothesis(band, span.second, inquiry)
@@ -80,8 +84,8 @@ def _hypothesis(band: Band, part: Part, inquiry: Inquiry) -> Finding | None:
     return replace(finding, summary=f"In the second model, {finding.summary}")
 
 
-def _from_edit(span: Span, edit: Edit, result: Array, trials: tuple[Trial, ...]) -> Finding:
-    forward = edit.part is span.first
+def from_edit(edit: Edit, forward: bool, result: Array | None, trials: tuple[Trial, ...]) -> Finding:
+    """`forward` says that the edit was made in the first model, where it gave `result`."""
     proof = (
         "Making that change in the first model reproduces the second's tensor."
         if forward
@@ -94,7 +98,7 @@ def _from_edit(span: Span, edit: Edit, result: Array, trials: tuple[Trial, ...])
         f"In the second model, {edit.description}. {proof}",
         edit.advice,
         trials=trials,
-        replays={span.link.key: result} if forward else {},
+        replays={edit.part.key: result} if forward and result is not None else {},
         vary=edit.vary if forward and edit.variants else None,
     )
 
@@ -106,7 +110,7 @@ def _from_repair(span: Span, repair: Finding) -> Finding:
     families = {graph.nodes[index].family for index in repair.nodes}
     nodes = [node for node in span.nodes if node.family in families] or blamed(span)
     summary = (
-        f"The second model's {ops} ({node_list(repair.nodes)}) is not what the first model has. "
+        f"The second model's {ops} is not what the first model has. "
         f"It gives the first's tensor when it {repair.trials[0].description}."
     )
     indices = tuple(node.index for node in nodes)
@@ -127,5 +131,16 @@ def _unexplained(span: Span, searched: Finding | None) -> Finding:
 
 
 def _placed(span: Span, finding: Finding) -> Finding:
-    theirs = finding.other_nodes or tuple(node.index for node in span.second.arithmetic or span.second.nodes)
-    return replace(finding, tensors=(span.link.key,), other_nodes=theirs)
+    graph = span.second.side.graph
+    theirs = [graph.nodes[index] for index in finding.other_nodes] or span.second.arithmetic or span.second.nodes
+    return placed(finding, span.link.key, theirs)
+
+
+def placed(finding: Finding, key: str, theirs: Sequence[Node]) -> Finding:
+    """`finding`, with the tensor in which it shows and the second model's nodes."""
+    indices = tuple(node.index for node in theirs)
+    ops = listing(list(dict.fromkeys(shorten(node.op) for node in theirs)), 3)
+    where = f"; the second model's counterpart is {node_list(indices)} ({ops})" if theirs else ""
+    return replace(
+        finding, summary=f"{finding.summary} It shows in {shorten(key)!r}{where}.", tensors=(key,), other_nodes=indices
+    )

@@ -10,9 +10,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from modeldbg.analysis.metrics import Metrics, measure
-from modeldbg.analysis.pairs.side import WEIGHTED, Side
+from modeldbg.analysis.pairs.side import WEIGHTED, Side, activation_bounds
 from modeldbg.analysis.pairs.span import Part, Span
-from modeldbg.graph import Array, Graph, Node, Value
+from modeldbg.graph import Array, Graph, Node, Tensor, Value
 from modeldbg.graph.quantisation import integer_range
 from modeldbg.interpreter import NodeError, Variant, replay
 
@@ -69,8 +69,8 @@ class Band:
         for shaker, own, other in ((mine, *prints), (theirs, *reversed(prints))):
             shaker.constants = [key for key, found in own.items() if found not in other.values()]
         for source in span.sources:
-            both = span.first.side.is_coarse(source.key) and span.second.side.is_coarse(source.other_key)
-            if both and not source.same_type:
+            mirrored = source in span.mirrored and not span.first.side.is_coarse(source.key)
+            if span.second.side.is_coarse(source.other_key) and not (source.same_type or mirrored):
                 theirs.inputs.append(source.other_key)
         return [mine, theirs]
 
@@ -79,7 +79,7 @@ class _Shaker:
     def __init__(self, part: Part) -> None:
         self.part, side = part, part.side
         fixed = [key for node in part.nodes for key in node.reads if side.is_constant(key)]
-        self.nodes = [*side.graph.ancestors(fixed), *part.nodes]
+        self.nodes = [*side.graph.ancestors(fixed, lambda key: not side.is_constant(key)), *part.nodes]
         stored = dict.fromkeys(key for node in self.nodes for key in node.reads if _is_stored(side, key))
         self.constants = [key for key in stored if _has_steps(side, key)]
         self.inputs: list[str] = []
@@ -109,16 +109,21 @@ class _Shaker:
     def _vary(self, graph: Graph, node: Node) -> Variant | None:
         if node not in self.hybrid and self.inner.isdisjoint(node.writes):
             return None
-        return Variant(before=self._operand if node in self.hybrid else None, after=partial(self._results, node))
+        before = partial(self._operands, node) if node in self.hybrid else None
+        return Variant(before=before, after=partial(self._results, graph, node))
 
-    def _operand(self, inputs: list[Value]) -> list[Value]:
-        x = inputs[0]
-        if x.dtype != np.float32:
-            return [self._move(x), *inputs[1:]]
-        return [x + self._signs(x.shape) * (np.abs(x).max(initial=0) / np.float32(127)), *inputs[1:]]
+    def _operands(self, node: Node, inputs: list[Value]) -> list[Value]:
+        moved, place = list(inputs), node.inputs.index(_operand(self.part.side, node))
+        x = inputs[place]
+        step = np.abs(x).max(initial=0) / np.float32(127)
+        moved[place] = x + self._signs(x.shape) * step if x.dtype == np.float32 else self._move(x)
+        return moved
 
-    def _results(self, node: Node, outputs: list[Value]) -> list[Value]:
-        return [self._move(y) if key in self.inner else y for key, y in zip(node.outputs, outputs, strict=False)]
+    def _results(self, graph: Graph, node: Node, outputs: list[Value]) -> list[Value]:
+        return [
+            self._move(_unpinned(graph.tensors[key], y)) if key in self.inner else y
+            for key, y in zip(node.outputs, outputs, strict=False)
+        ]
 
     def _move(self, value: Array) -> Array:
         signs = self._signs(value.shape)
@@ -154,7 +159,22 @@ def _rounds_inside(side: Side, node: Node) -> bool:
     """Whether a node quantises its input, or its hidden state, where the graph does not show it."""
     if node.family not in WEIGHTED or not any(side.graph.tensors[key].quantisation for key in node.reads[1:]):
         return False
-    return node.family == "recurrent" or not side.graph.tensors[node.reads[0]].quantisation
+    return node.family == "recurrent" or not side.graph.tensors[_operand(side, node)].quantisation
+
+
+def _operand(side: Side, node: Node) -> str:
+    return next(filter(side.is_real, node.reads), node.reads[0])
+
+
+def _unpinned(tensor: Tensor, value: Array) -> Array:
+    """A value at the end of its range may have been clipped from far beyond, so it is moved much further."""
+    if not tensor.quantisation or not tensor.quantisation.per_tensor or value.dtype.kind not in "iu":
+        return value
+    (low, high), bounds = integer_range(value.dtype), activation_bounds(tensor, value.dtype)
+    for end, inward, bound in zip((low, high), (1, -1), bounds, strict=True):
+        if math.isinf(bound):
+            value = np.where(value == end, value.dtype.type(end + inward * (high - low) // 4), value)
+    return value
 
 
 def _fingerprint(value: Array) -> tuple[int, float]:

@@ -14,7 +14,7 @@ from modeldbg.analysis.pairs.links import Link
 from modeldbg.analysis.pairs.side import store
 from modeldbg.analysis.pairs.span import Part, Span
 from modeldbg.formats.binding import Call, Site, keywords
-from modeldbg.graph import Graph, Node, Value
+from modeldbg.graph import Graph, Node, Tensor, Value
 from modeldbg.graph.structure import plain_name
 from modeldbg.interpreter import Variant, Vary
 from modeldbg.text import shorten
@@ -44,10 +44,10 @@ class Edit:
         return vary
 
 
-def attributes(span: Span) -> Iterator[Edit]:
+def attributes(first: Part, second: Part) -> Iterator[Edit]:
     """Parameters that differ between calls of one kernel, which is the same whatever the formats call them."""
-    theirs = _calls(span.second)
-    for node, call in _calls(span.first):
+    theirs = _calls(second)
+    for node, call in _calls(first):
         for other in (other for _, other in theirs if other.kernel is call.kernel):
             names = [name for name in keywords(call.kernel) if name not in _BY_FORMAT]
             changed = {name: other.get(name) for name in names if _plain(call.get(name)) != _plain(other.get(name))}
@@ -55,7 +55,7 @@ def attributes(span: Span) -> Iterator[Edit]:
             for params in (*singles, *([changed] if len(changed) > 1 else ())):
                 cause, description = _attribute_wording(node, call, params)
                 advice = "Set it as the first model has it, and report the slip to the converter's makers."
-                yield Edit(cause, description, advice, span.first, [node], {node: with_params(call.name, **params)})
+                yield Edit(cause, description, advice, first, [node], {node: with_params(call.name, **params)})
 
 
 def _calls(part: Part) -> list[tuple[Node, Call]]:
@@ -106,6 +106,28 @@ def ops(span: Span) -> Iterator[Edit]:
             yield Edit("node.extra", description, advice, second, blamed(span)[-1:], skipped)
 
 
+def ranges(span: Span) -> Iterator[Edit]:
+    """An activation that one model has only as the range of a quantised tensor, and the other not at all."""
+    for part in (span.first, span.second):
+        if bounds := span.lacking_activation(part):
+            name, node = "ReLU6" if bounds[1] == 6 else "ReLU", blamed(span)[-1]
+            if part is span.second:
+                cause = "activation.dropped"
+                description = f"{shorten(node.op)} has lost the {name} activation that its quantised range stands for"
+            else:
+                cause = "activation.extra"
+                description = (
+                    f"the quantised range of {shorten(node.op)} acts as a {name} activation that should not be"
+                )
+            clamp = Variant(after=partial(_clamped, part.tensor, bounds))
+            advice = "Quantisers fold a ReLU into the range of the tensor before it: both must stay, or both go."
+            yield Edit(cause, description, advice, part, [node], {part.side.graph.producer[part.key]: clamp})
+
+
+def _clamped(tensor: Tensor, bounds: tuple[float, float], outputs: list[Value]) -> list[Value]:
+    return [store(tensor.real(outputs[0]).clip(*bounds), tensor, outputs[0].dtype), *outputs[1:]]
+
+
 def _same_shape_inputs(part: Part, node: Node) -> list[int]:
     shapes = part.side.shapes
     if len(node.writes) != 1 or node.subgraphs:
@@ -129,9 +151,9 @@ def transposes(span: Span) -> Iterator[Edit]:
     """An input that holds the right values, in an order that the nodes which read it do not expect."""
     first, second = span.sides
     for source in span.sources:
-        origin = first.origin.get(source.key, source.key)
-        copies = [key for node in span.nodes for key in node.writes if first.origin.get(key) == origin]
-        readers = [n for n in span.first.arithmetic if any(first.origin.get(key, key) == origin for key in n.reads)]
+        origin = first.root(source.key)
+        copies = [key for node in span.nodes for key in node.writes if first.root(key) == origin]
+        readers = [n for n in span.first.arithmetic if any(first.root(key) == origin for key in n.reads)]
         for key in (*reversed(copies), source.key):
             for layout in layouts(first.shapes[key], source.layout.other_shape, source.layout.batch):
                 if key != source.key or layout is not source.layout:
@@ -167,5 +189,5 @@ def _transpose_behind(span: Span, key: str) -> list[Node]:
 def blamed(span: Span) -> list[Node]:
     """The first model's nodes that answer for a span when no cause narrows it."""
     first, key = span.sides[0], span.link.key
-    maker = first.graph.producer.get(first.origin.get(key, key)) or first.graph.producer.get(key)
+    maker = first.graph.producer.get(first.root(key)) or first.graph.producer.get(key)
     return span.first.arithmetic or span.nodes or ([maker] if maker else first.graph.consumers[key][:1])

@@ -1,19 +1,20 @@
 """Judging every span of a matching, on one input."""
 
-from collections import Counter
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from modeldbg.analysis.metrics import Metrics
 from modeldbg.analysis.pairs.dither import Band
 from modeldbg.analysis.pairs.links import Link
 from modeldbg.analysis.pairs.matching import Runs
-from modeldbg.analysis.pairs.span import Span, difference, is_rounding
+from modeldbg.analysis.pairs.span import Links, Span, difference, is_rounding
 from modeldbg.analysis.results import Progress, Verdict
 from modeldbg.graph import Node
 from modeldbg.interpreter import NodeError
 
 BEYOND_DOUBT = 2.0  # times what the band allows
 _SLIGHT = 30.0  # times float32 rounding
+_FURTHEST_BACK = 4  # matches
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,28 +33,52 @@ class Standing:
 
 def judge_links(runs: Runs, progress: Progress) -> list[Standing]:
     first, second, matching = runs.first, runs.second, runs.matching
-    links = {link.other_key: link for link in matching.links}
-    known = Counter(link.key for link in matching.links)
+    links = Links(matching.links)
     rank = {key: place for place, node in enumerate(second.ran) for key in node.writes}
     ordered = sorted((*matching.inner, *matching.outputs), key=lambda link: rank.get(link.other_key, -1))
     standings: dict[Link, Standing] = {}
     for done, link in enumerate(ordered):
         progress("Comparing matched tensors", done, len(ordered))
         accumulated = difference(link, first.values[link.key], second.values[link.other_key])
-        while True:
-            span = Span(first, second, link, known, links)
-            doubted = [s for s in span.sources if s in standings and standings[s].status != "agree"]
-            standing = standings[link] = _judge(span, accumulated, bool(doubted))
-            if standing.status == "agree" or not doubted or accumulated.rmse >= standing.local.rmse / 2:
-                break
-            # The first model's values did harm here, so these nodes undo what looked wrong before them, as when
-            # a scale is moved from one layer to the next. Those tensors were no true match.
-            for source in doubted:
-                del standings[source], links[source.other_key]
-                known[source.key] -= 1
-                if not known[source.key]:
-                    del known[source.key]
+        span = Span(first, second, link, links)
+        doubted = [source for source in span.sources if source in standings and standings[source].status != "agree"]
+        standing = _judge(span, accumulated, bool(doubted))
+        # Two tensors can be alike and yet not correspond: one is taken just before a small bias and the other just
+        # after it, or a scale was moved to the next layer. Feeding such a match does harm, which ends without it.
+        if standing.status != "agree" or (doubted and not standing.local.identical):
+            for skipped in _suspect_matches(span, doubted, standings, links):
+                wider = Span(first, second, link, links, skipped)
+                if _is_better(wider, standing.local):
+                    standing = _judge(wider, accumulated, True)
+                    for source in (s for s in skipped if standings[s].status != "agree" and s not in matching.outputs):
+                        del standings[source]
+                        links.remove(source)
+                    break
+        standings[link] = standing
     return list(standings.values())
+
+
+def _suspect_matches(
+    span: Span, doubted: list[Link], standings: Container[Link], links: Links
+) -> Iterator[frozenset[Link]]:
+    """Sets of the matches behind a span, ever further back."""
+    if doubted:
+        yield frozenset(doubted)
+    skipped: set[Link] = set()
+    for _ in range(_FURTHEST_BACK if doubted or any(side.noisy for side in span.sides) else 0):
+        if not (more := [source for source in span.sources if source in standings]):
+            return
+        skipped.update(more)
+        if skipped != set(doubted):
+            yield frozenset(skipped)
+        span = Span(*span.sides, span.link, links, skipped)
+
+
+def _is_better(span: Span, local: Metrics) -> bool:
+    try:
+        return span.metrics.comparable and not span.metrics.non_finite and span.metrics.rmse < 0.6 * local.rmse
+    except NodeError:
+        return False
 
 
 def _judge(span: Span, accumulated: Metrics, doubted: bool) -> Standing:

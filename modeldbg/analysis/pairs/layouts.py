@@ -53,6 +53,11 @@ class Layout:
         """Whether a converter would choose it: it keeps the order, or moves the channel to the other end."""
         return not self.permutes or bool(self._channel_move)
 
+    @property
+    def odd(self) -> bool:
+        """Whether it shuffles a picture's axes as no converter means to, such as by exchanging height and width."""
+        return not self.usual and len(self.shape) == len(self.other_shape) > 3
+
     @cached_property
     def _channel_move(self) -> str:
         rank = len(self.shape)

@@ -102,7 +102,7 @@ def _score(first: Side, second: Side, feed: Feed) -> tuple[bool, int]:
     walk = Walk(first, second, feed)
     lost = set(walk.run())
     whole = not second.failure and lost.isdisjoint(second.graph.outputs)
-    return whole, len({first.origin.get(key, key) for key in walk.taken})
+    return whole, len({first.root(key) for key in walk.taken})
 
 
 def _pinned(first: Side, key: str, second: Side, other_key: str, feed: Feed) -> Link:

@@ -1,6 +1,5 @@
 """Picking up the trail after a fault, where no tensor of the second model has the first model's values any more."""
 
-from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -10,7 +9,7 @@ from modeldbg.analysis.pairs.links import Link
 from modeldbg.analysis.pairs.search import Guess
 from modeldbg.analysis.pairs.side import LAYER, WEIGHTED, Side
 from modeldbg.analysis.pairs.walk import LOST, Walk
-from modeldbg.graph import Array, Node
+from modeldbg.graph import Array, Node, overlay
 
 _MOST_TRIALS, _FEWEST_TRIALS = 48, 6
 _TRIALS_EACH = 6
@@ -56,7 +55,9 @@ class Recovery:
                     if abs(far - depth) <= LAYER + 1 and (mine not in walk.taken or not far):
                         gaps.setdefault(mine, abs(far - depth) if mine != key else 0)
             guesses = walk.search.guesses(value, walk.second.graph.tensors[key], gaps)
-            ranked = sorted(guesses, key=lambda g: (min(g.distance, _UNRELATED), not g.layout.usual, gaps[g.key]))
+            ranked = sorted(
+                guesses, key=lambda g: (g.layout.odd, min(g.distance, _UNRELATED), not g.layout.usual, gaps[g.key])
+            )
             yield from ((key, guess) for guess in ranked[:_TRIALS_EACH])
 
     def _confirms(self, key: str, guess: Guess, nodes: Sequence[Node]) -> bool:
@@ -70,7 +71,7 @@ class Recovery:
                 continue
             if walk.depth[node.writes[0]] > walk.depth[key] + LOST:
                 break
-            made = walk.try_run([node], ChainMap(trial, walk.values))
+            made = walk.try_run([node], overlay(trial, walk.values))
             trial.update(made)
             if any(self._improves(name, made[name], later) for name in made if name in second.matchable):
                 return True
@@ -101,7 +102,7 @@ class Recovery:
             if key is None or other_key is None or key in walk.taken or other_key in walk.links:
                 continue
             guesses = walk.search.guesses(walk.values[other_key], second.graph.tensors[other_key], [key])
-            if guess := min(guesses, key=lambda g: min(g.distance, _UNRELATED), default=None):
+            if guess := min(guesses, key=lambda g: (g.layout.odd, min(g.distance, _UNRELATED)), default=None):
                 walk.link(other_key, guess, "structure")
                 return True
         return False
@@ -109,7 +110,7 @@ class Recovery:
 
 def _next_layers(side: Side, key: str) -> Iterator[Node]:
     """The nodes with weights that read `key`, directly or through a few cheap ops."""
-    keys = [side.origin.get(key, key)]
+    keys = [side.root(key)]
     for read in islice(keys, 4 * LOST):
         for node in side.graph.consumers[read]:
             if node.family in WEIGHTED:

@@ -36,7 +36,7 @@ class Search:
     def after(self, anchor: str) -> Iterator[tuple[str, int]]:
         """The matchable tensors that follow a matched one, nearest first, each with its depth from there."""
         first = self.first
-        start = first.origin.get(anchor, anchor)
+        start = first.root(anchor)
         waiting, seen = [(0, -1, start)], {start}
         for _ in range(_REACH):
             depth, _, key = heapq.heappop(waiting)
@@ -44,7 +44,7 @@ class Search:
                 yield key, depth
             for node in first.graph.consumers[key][:_REACH]:
                 for made in node.writes:
-                    if made not in seen:
+                    if made not in seen and node not in first.constant_nodes:
                         seen.add(made)
                         heapq.heappush(waiting, (depth + first.weight(node), first.graph.rank[node.index], made))
             if not waiting:
@@ -85,13 +85,13 @@ class Search:
 
     def best(self, value: Array, tensor: Tensor, keys: Iterable[str]) -> Guess | None:
         """The closest of `keys`, if one is close enough. A later one must be clearly closer, or noise would choose."""
-        origin, found = self.first.origin, None
+        root, found = self.first.root, None
         bar = self.tolerance if value.size >= _FEWEST else EXACT
         for guess in self.guesses(value, tensor, keys):
             if guess.distance <= EXACT:
                 return guess
             if guess.distance <= bar:
-                copy = found and origin.get(guess.key, guess.key) == origin.get(found.key, found.key)
+                copy = found and root(guess.key) == root(found.key)
                 if not (found and copy and guess.distance > found.distance / 2):
                     found, bar = guess, guess.distance * 0.97
         return found
@@ -103,8 +103,8 @@ class Search:
             for layout in self.layouts(mine, value.shape):
                 sample, spread = self._sample_of(mine, layout)
                 gap = self.first.rounded(_sample(value, tensor, layout.places[1]), mine) - second.rounded(sample, key)
-                kept = min(spread, float(second.rounded(sample, key).var()) * sample.size)
-                if spread and value.size >= _FEWEST and gap.dot(gap) <= kept * self.tolerance**2:
+                kept = min(spread, _spread(second.rounded(sample, key)))
+                if kept and gap.dot(gap) <= kept * (self.tolerance / (1 if value.size >= _FEWEST else 2)) ** 2:
                     return Guess(mine, layout, self.tolerance)
         return None
 
@@ -112,11 +112,15 @@ class Search:
         slot = key, layout.batch[0]
         if slot not in self._samples:
             sample = _sample(self.first.values[key], self.first.graph.tensors[key], layout.places[0])
-            # Without its mean, or any two tensors with a large offset would look alike.
-            spread = sample - sample.sum() / sample.size if sample.size >= _FEWEST else sample
-            energy = float(spread.dot(spread))
-            self._samples[slot] = sample, energy if energy > 1e-12 * sample.dot(sample) else 0.0
+            self._samples[slot] = sample, _spread(sample)
         return self._samples[slot]
+
+
+def _spread(sample: Array) -> float:
+    """The sum of squares without the mean, or any two tensors with a large offset would look alike."""
+    centred = sample - sample.sum() / sample.size if sample.size >= _FEWEST else sample
+    energy = float(centred.dot(centred))
+    return energy if energy > 1e-12 * sample.dot(sample) else 0.0
 
 
 def _sample(value: Array, tensor: Tensor, places: tuple[Array, ...]) -> Array:

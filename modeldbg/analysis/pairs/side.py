@@ -8,6 +8,8 @@ import numpy as np
 
 from modeldbg.analysis.tolerance import NARROW_FLOATS
 from modeldbg.graph import Array, Node, Tensor, Value
+from modeldbg.graph.quantisation import integer_range
+from modeldbg.graph.structure import data_dependent, plain_name
 from modeldbg.interpreter import Execution, NodeError, Plan
 from modeldbg.interpreter.store import Store
 
@@ -22,7 +24,9 @@ class Side:
 
     def __init__(self, plan: Plan, inputs: Mapping[str, Value]) -> None:
         self.plan, self.graph = plan, plan.model.graph
-        self.constant_nodes = plan.constant_nodes(self.graph)
+        # What is worked out from shapes alone is as good as a weight: an optimiser folds it into one.
+        data = data_dependent(self.graph)
+        self.constant_nodes = {node for node in self.graph.nodes if node.writes and data.isdisjoint(node.writes)}
         self.values = Store()
         self.values.update(inputs)
         self.failure: NodeError | None = None
@@ -37,7 +41,7 @@ class Side:
         self.shapes = {key: value.shape for key, value in self.values.items() if isinstance(value, np.ndarray)}
 
     def is_constant(self, key: str) -> bool:
-        return self.plan.is_constant(self.graph, key)
+        return self.graph.tensors[key].constant or self.graph.producer.get(key) in self.constant_nodes
 
     def constant(self, key: str) -> Value:
         return self.values[key] if key in self.values else self.graph.tensors[key].data
@@ -46,17 +50,22 @@ class Side:
     def carried(self) -> dict[str, str]:
         """For each tensor that only rearranges or requantises another, that other."""
         moves = (n for n in self.ran if n.family in ("movement", "quantise") and n.reads and n.writes)
-        pairs = ((node.writes[0], node.reads[0]) for node in moves if not self.is_constant(node.reads[0]))
+        # A scatter keeps the size, but brings other values in.
+        pure = (n for n in moves if not any(self.is_real(key) and self.shapes[key] for key in n.reads[1:]))
+        pairs = ((node.writes[0], node.reads[0]) for node in pure if not self.is_constant(node.reads[0]))
         sizes = {key: math.prod(shape) for key, shape in self.shapes.items()}
         return {result: source for result, source in pairs if sizes.get(result, -1) == sizes.get(source)}
 
     @cached_property
-    def origin(self) -> dict[str, str]:
-        """For each of `carried`, the tensor in which its values were computed."""
+    def _roots(self) -> dict[str, str]:
         found: dict[str, str] = {}
         for key, source in self.carried.items():
             found[key] = found.get(source, source)
         return found
+
+    def root(self, key: str) -> str:
+        """The tensor in which this one's values were computed."""
+        return self._roots.get(key, key)
 
     def fan_out(self, key: str) -> int:
         """How many nodes read a tensor's values."""
@@ -116,6 +125,11 @@ class Side:
         sizes = value.dtype.kind in "iub" and value.ndim <= 1 and value.size <= _LONGEST_SHAPE
         return not sizes or self.is_coarse(key)
 
+    def is_real(self, key: str) -> bool:
+        """Whether a tensor holds real numbers that were computed from the inputs."""
+        computed = key in self.shapes and not self.is_constant(key)
+        return computed and (self.values[key].dtype.kind == "f" or self.is_coarse(key))
+
     def _is_wide_copy(self, key: str) -> bool:
         if self.is_coarse(key):
             return False
@@ -134,6 +148,19 @@ class Side:
         fusable = readers[0].family in _FOLLOWERS and result in self.shapes and self.shapes[result] == self.shapes[key]
         return result if fusable or result in self.carried else None
 
+    def is_activated_later(self, key: str) -> bool:
+        """Whether an activation follows, perhaps after ops that a converter may move it across."""
+        while len(readers := self.graph.consumers[key]) == 1 and readers[0].writes:
+            if readers[0].family not in ("movement", "quantise", "pool", "resize"):
+                return readers[0].family == "activation" or plain_name(readers[0]) in (
+                    "max",
+                    "min",
+                    "maximum",
+                    "minimum",
+                )
+            key = readers[0].writes[0]
+        return False
+
     def behind(self, key: str, known: Callable[[str], bool]) -> list[Node]:
         """The nodes that make `key` from `known` tensors. Variables are read as they were in the whole run."""
         producer = self.graph.producer
@@ -145,8 +172,17 @@ class Side:
 
     def weights(self, node: Node) -> Array | None:
         """The largest constant of a node that has weights."""
-        found = [self.constant(key) for key in node.reads if self.is_constant(key)] if node.family in WEIGHTED else []
-        return max(found, key=np.size, default=None)
+        keys = filter(self.is_constant, node.reads if node.family in WEIGHTED else ())
+        at_hand = (key for key in keys if key in self.shapes or self.graph.tensors[key].constant)
+        return max(map(self.constant, at_hand), key=np.size, default=None)
+
+
+def activation_bounds(tensor: Tensor, dtype: np.dtype[np.generic]) -> tuple[float, float]:
+    """A range that starts at 0, or also ends at 6, is how a quantised model spells ReLU and ReLU6."""
+    if not tensor.quantisation or not tensor.quantisation.per_tensor or dtype.kind not in "iu":
+        return -math.inf, math.inf
+    low, high = tensor.real(np.array(integer_range(dtype), dtype)).tolist()
+    return (0.0, 6.0 if abs(high - 6) < 0.01 else math.inf) if low == 0 else (-math.inf, math.inf)
 
 
 def store(real: Array, tensor: Tensor, dtype: np.dtype[np.generic]) -> Array:

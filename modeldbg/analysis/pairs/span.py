@@ -1,7 +1,8 @@
 """The nodes of both models that lie between matched tensors, fed the same values."""
 
-from collections import ChainMap
-from collections.abc import Container, Mapping, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,11 +10,13 @@ import numpy as np
 
 from modeldbg.analysis.metrics import Metrics, measure
 from modeldbg.analysis.pairs.links import Link
-from modeldbg.analysis.pairs.side import Side, store
+from modeldbg.analysis.pairs.side import WEIGHTED, Side, activation_bounds, store
 from modeldbg.analysis.region import Region
 from modeldbg.analysis.tolerance import allowance
-from modeldbg.graph import Array, Node, Tensor, Value
+from modeldbg.graph import Array, Node, Tensor, Value, overlay
 from modeldbg.interpreter import Vary, replay
+
+_OFTEN = 0.02  # of the elements
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +34,14 @@ class Part:
 
     @property
     def given(self) -> Mapping[str, Value]:
-        return ChainMap(dict(self.fed), self.side.values)
+        return overlay(self.fed, self.side.values)
 
     @cached_property
     def value(self) -> Array:
         return self.run() if self.fed else self.side.values[self.key]
 
     def run(self, vary: Vary | None = None, given: Mapping[str, Value] | None = None) -> Array:
-        fed = ChainMap({**self.fed, **(given or {})}, self.side.values)
+        fed = overlay({**self.fed, **(given or {})}, self.side.values)
         return replay(self.side.plan, self.nodes, fed, vary=vary)[self.key] if self.nodes else fed[self.key]
 
     @cached_property
@@ -51,29 +54,59 @@ class Part:
         return Region(self.side.plan, self.nodes, self.given, {self.key: observed}, slack={self.key: slack})
 
 
-class Span:
-    """What leads to `link` from the other links. `known` are the first model's linked keys, `links` the second's."""
+class Links:
+    """The matches that are still believed, by the keys of either model."""
 
-    def __init__(self, first: Side, second: Side, link: Link, known: Container[str], links: Mapping[str, Link]) -> None:
+    def __init__(self, links: Iterable[Link]) -> None:
+        self.by_other = {link.other_key: link for link in links}
+        self.by_key: dict[str, set[Link]] = defaultdict(set)
+        for link in self.by_other.values():
+            self.by_key[link.key].add(link)
+
+    def remove(self, link: Link) -> None:
+        del self.by_other[link.other_key]
+        self.by_key[link.key].discard(link)
+
+
+class Span:
+    """What leads to `link` from the other links, apart from those that are `skipped`."""
+
+    def __init__(self, first: Side, second: Side, link: Link, links: Links, skipped: Container[Link] = ()) -> None:
         self.link, self.sides = link, (first, second)
-        self.other_nodes = second.behind(link.other_key, links.__contains__)
+
+        def is_source(key: str) -> bool:
+            return key in links.by_other and links.by_other[key] not in skipped
+
+        self.other_nodes = second.behind(link.other_key, is_source)
         reads = dict.fromkeys(key for node in self.other_nodes for key in node.reads)
-        self.sources = [links[key] for key in reads if key in links]
-        repeated = any(source.key == link.key for source in self.sources)
-        self.nodes = [] if repeated else first.behind(link.key, known.__contains__)
+        self.sources = [links.by_other[key] for key in filter(is_source, reads)]
+        fed, inside = {source.key for source in self.sources}, set(self.other_nodes)
+
+        def is_start(key: str) -> bool:
+            """Both halves must start at the same place, so not at what the second half makes on its way."""
+            others = (k for k in links.by_key.get(key, ()) if k not in skipped)
+            return key in fed or any(second.graph.producer.get(k.other_key) not in inside for k in others)
+
+        self.nodes = [] if link.key in fed else first.behind(link.key, is_start)
+
+    @cached_property
+    def mirrored(self) -> dict[Link, list[str]]:
+        """The sources that the second model rounds, each with the first half's inputs that have its values."""
+        first, second = self.sides
+        reads = {key for node in self.nodes for key in node.reads} if self.nodes else {self.link.key}
+        reads -= {key for node in self.nodes for key in node.writes}
+        coarse = (source for source in self.sources if second.is_coarse(source.other_key) and not source.same_type)
+        found = {source: [key for key in reads if first.root(key) == first.root(source.key)] for source in coarse}
+        return {source: keys for source, keys in found.items() if keys}
 
     @cached_property
     def first(self) -> Part:
         """Its inputs are rounded and clipped as the second model's are, so that only new errors show."""
         (first, second), fed = self.sides, {}
-        reads = {key for node in self.nodes for key in node.reads} if self.nodes else {self.link.key}
-        made = {key for node in self.nodes for key in node.writes}
-        for source in self.sources:
-            if second.is_coarse(source.other_key) and not source.same_type:
-                origin = first.origin.get(source.key, source.key)
-                for key in (key for key in reads - made if first.origin.get(key, key) == origin):
-                    tensor, value = first.graph.tensors[key], first.values[key]
-                    fed[key] = store(second.rounded(tensor.real(value), source.other_key), tensor, value.dtype)
+        for source, keys in self.mirrored.items():
+            for key in keys:
+                tensor, value = first.graph.tensors[key], first.values[key]
+                fed[key] = store(second.rounded(tensor.real(value), source.other_key), tensor, value.dtype)
         return Part(first, self.nodes, self.link.key, fed)
 
     @cached_property
@@ -95,7 +128,25 @@ class Span:
         if link.same_type and (link.tensor.quantisation or not (first.grid(link.key) or second.grid(link.other_key))):
             return difference(link, mine, theirs)
         mine, theirs = link.tensor.real(mine), link.layout.to_first(link.other.real(theirs))
-        return measure(second.rounded(mine, link.other_key), first.rounded(theirs, link.key))
+        held = [second.rounded(mine, link.other_key), first.rounded(theirs, link.key)]
+        for place, (part, real) in enumerate(((self.first, mine), (self.second, theirs))):
+            if bounds := self.lacking_activation(part):
+                held[place] = np.where((real < bounds[0]) | (real > bounds[1]), real, held[place])
+        return measure(*held)
+
+    def lacking_activation(self, part: Part) -> tuple[float, float] | None:
+        """The bounds of a ReLU that the other half has as its quantised range, if `part` often goes past them."""
+        other = self.second if part is self.first else self.first
+        grid, side = other.side.grid(other.key), part.side
+        sums = (n.family in WEIGHTED or sum(map(side.is_real, n.reads)) > 1 for n in part.arithmetic)
+        if grid is None or not any(sums) or side.is_activated_later(part.key):
+            return None
+        low, high = activation_bounds(other.side.graph.tensors[grid], other.side.values[grid].dtype)
+        if math.isinf(low):
+            return None
+        real = part.tensor.real(part.value)
+        margin = 0.02 * float(np.abs(real).max())
+        return (low, high) if np.mean((real < low - margin) | (real > high + margin)) > _OFTEN else None
 
 
 def difference(link: Link, mine: Array, theirs: Array) -> Metrics:

@@ -5,13 +5,12 @@ A node runs again only if that changed one of its inputs.
 """
 
 import heapq
-from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 
 from modeldbg.analysis.pairs.links import Evidence, Feed, Link
 from modeldbg.analysis.pairs.search import EXACT, Guess, Search
 from modeldbg.analysis.pairs.side import LAYER, Side
-from modeldbg.graph import Array, Node, Value
+from modeldbg.graph import Array, Node, Value, overlay
 from modeldbg.interpreter import NodeError, replay
 from modeldbg.interpreter.store import Store
 
@@ -29,7 +28,7 @@ class Walk:
         self.anchors: dict[str, tuple[str, ...]] = {}  # the first model's tensors that it is computed from
         self.outputs: dict[str, Value] = {}  # as computed, before any replacing
         self.changed = Store()  # what differs from the second model's own run
-        self.values = ChainMap(self.changed, second.values)
+        self.values = overlay(self.changed, second.values)
         self.taken: set[str] = set()  # matched tensors of the first model
         self._pins = {link.other_key: link for link in pins}
         self._pending: dict[str, tuple[str, float, int]] = {}  # the match not yet replaced: key, distance, age
@@ -143,16 +142,16 @@ class Walk:
 
     def _is_news(self, key: str, guess: Guess) -> bool:
         """Settle a match that arithmetic has not moved on from the last one: the closer wins, or else the later."""
-        origin = self.first.origin
-        same = origin.get(guess.key, guess.key)
-        if all(origin.get(anchor, anchor) != same for anchor in self.anchors[key]):
+        root = self.first.root
+        same = root(guess.key)
+        if all(root(anchor) != same for anchor in self.anchors[key]):
             return True
         earlier, distance, _ = self._pending.get(key, (None, 0.0, 0))
         if earlier not in self.links or guess.distance > 1.1 * distance + EXACT:
             return False
         while earlier != key and earlier is not None:
             link = self.links.get(earlier)
-            if link and link.evidence != "pinned" and origin.get(link.key, link.key) == same:
+            if link and link.evidence != "pinned" and root(link.key) == same:
                 self.taken.discard(self.links.pop(earlier).key)
             earlier = self.second.follower(earlier)
         return True
