@@ -119,7 +119,7 @@ def _attribute(name: str, value: Any) -> Any:
 def write_options(node: Node, attributes: Mapping[str, Any], subgraphs: Mapping[str, int], operator: Any) -> None:
     """Give `operator`, of the schema's object API, its options table."""
     kind = _kind(node.op)
-    values = {role + _SUBGRAPH: index for role, index in subgraphs.items()}
+    values: dict[str, Any] = {role + _SUBGRAPH: index for role, index in subgraphs.items()}
     if kind and _BRANCHES in kind.fields:
         values = {_BRANCHES: list(subgraphs.values())}
     values.update(attributes)

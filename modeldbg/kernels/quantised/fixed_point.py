@@ -70,9 +70,8 @@ def multiply(x: Any, mantissa: Any, exponent: Any, rounding: Rounding = "double"
     """x * mantissa * 2 ** (exponent - bits) under an integer rounding rule."""
     product = np.multiply(x, mantissa, dtype=np.int64)
     right = np.maximum(-exponent, 0) if rounding.startswith("double") else 0
-    first = bits - exponent - right
     # A multiplier past 2 ** bits leaves nothing to round, and saturates whatever is not zero.
-    high = shift_up(product, np.maximum(first, 0))
+    high = shift_up(product, np.maximum(bits - exponent - right, 0))
     return shift_away(high, right) if rounding == "double" else shift_up(high, right)
 
 

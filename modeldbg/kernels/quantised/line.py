@@ -16,48 +16,43 @@ from modeldbg.kernels.memory import empty
 from modeldbg.kernels.quantised.fixed_point import Rounding, split_multiplier
 
 _ROW = 2048  # NumPy is slow on shorter rows, so the channels' numbers are repeated to this length
+_LIFT = 256
 _BLOCK = 1 << 15  # elements that stay in cache over all the passes
 
 
 @dataclass(frozen=True)
 class Line:
-    """Levels are counted from the type's lowest value, so that casting them floors them."""
+    """Levels are raised by `_LIFT`, so that casting them floors them, and leaves the stored value in the low byte."""
 
     channels: int
     slope: Array
     intercept: Array
     drop: Array | None  # taken from what lies below `zero`
     zero: float
-    low: float
-    high: float
+    clamp: tuple[np.int32, np.int32]
     fits_int32: bool  # for an accumulator below 2 ** 24
     dtype: np.dtype[Any]
 
     def apply(self, accumulator: Array) -> Array:
-        out = empty(accumulator.shape, np.uint8)
+        out = empty(accumulator.shape, self.dtype)
         source, target, row = accumulator.reshape(-1), out.reshape(-1), self.slope.size
         step = max(_BLOCK // row, 1) * row
-        work = np.empty(min(step, -(-source.size // row) * row))
-        rows = work.reshape(-1, row)
-        # Clamping is quicker in int32, where that can hold every result.
-        whole = np.empty(work.size, np.int32) if self.fits_int32 and accumulator.dtype == np.float32 else None
-        low, high = map(np.float64 if whole is None else np.int32, (self.low, self.high))
+        size = min(step, -(-source.size // row) * row)
+        real, whole = np.empty(size), np.empty(size, np.int32)
+        rows, fits = real.reshape(-1, row), self.fits_int32 and accumulator.dtype == np.float32
         for start in range(0, source.size, step):
-            levels = work[: source.size - start]
-            levels[:] = source[start : start + step]
-            if levels.size < work.size:
-                rows = rows[: -(-levels.size // row)]
-                work[levels.size : rows.size] = 0
+            if (left := source.size - start) < size:
+                rows = rows[: -(-left // row)]
+                real[left : rows.size] = 0
+                real, whole = real[:left], whole[:left]
+            real[:] = source[start : start + step]
             rows *= self.slope
             rows += self.intercept
             if self.drop is not None:
                 rows -= (rows < self.zero) * self.drop
-            if whole is not None:
-                whole[: levels.size], levels = levels, whole[: levels.size]
-            target[start : start + step] = levels.clip(low, high, out=levels)
-        if self.dtype.kind == "i":
-            target ^= 0x80
-        return out.view(self.dtype)
+            whole[:] = real if fits else real.clip(0.0, 2.0 * _LIFT, out=real)
+            target[start : start + step] = whole.clip(*self.clamp, out=whole)
+        return out
 
 
 def line_for(
@@ -98,27 +93,26 @@ def _line(
     mantissa, exponent, offset = np.broadcast_arrays(*split_multiplier(multiplier.reshape(-1)), offset)
     if not offset.size or np.abs(offset).max() >= 2**31 - 2**24 or mantissa.min() < 0:
         return None
-    origin = -128 if dtype.kind == "i" else 0
     slope = np.ldexp(mantissa, exponent - 31)
     # The first of two roundings moves a value up by half of the last bit that the second one sees.
     last_bit = np.ldexp(1.0, exponent) * (exponent < 0) * (rounding != "single")
-    intercept = offset * slope + (zero - origin + 0.5) + last_bit / 2
+    intercept = offset * slope + (zero + _LIFT + 0.5) + last_bit / 2
     drops = rounding == "double" and low < zero
     reach = np.abs(offset * slope) + 1024
     # Every term is a multiple of the slope's lowest bit, so below this size nothing is rounded at all.
     doubtful = (reach >= np.ldexp(mantissa & -mantissa, 22 + np.minimum(exponent, 0))) & (slope > 0)
-    largest = 2**31 if bias is None else 2**24
+    largest, levels = 2**31 if bias is None else 2**24, np.arange(low + 1, high + 1) + _LIFT
     for start in (intercept, intercept - last_bit)[: 1 + drops] if doubtful.any() else ():
-        if not _clears_every_level(slope[doubtful], start[doubtful], reach[doubtful] * 2.0**-50, largest):
+        if not _clears(levels, slope[doubtful], start[doubtful], reach[doubtful] * 2.0**-50, largest):
             return None
     parts = np.array([slope, intercept, last_bit][: 2 + drops])[:, None]
     slopes, intercepts, *last_bits = parts.repeat(-(-row // slope.size), 1).reshape(len(parts), -1)
     fits = bool((slope * 2**24 + reach).max() < 2**31)
-    limits = (zero - origin + 0.5, float(low - origin), float(high - origin))
-    return Line(slope.size, slopes, intercepts, last_bits[0] if drops else None, *limits, fits, dtype)
+    clamp = np.int32(low + _LIFT), np.int32(high + _LIFT)
+    return Line(slope.size, slopes, intercepts, last_bits[0] if drops else None, zero + _LIFT + 0.5, clamp, fits, dtype)
 
 
-def _clears_every_level(slope: Array, intercept: Array, error: Array, largest: int) -> bool:
-    """Whether no accumulator up to `largest` lands within `error` of the step from one level to the next."""
-    crossing = (np.arange(1, 256)[:, None] - intercept) / slope
+def _clears(levels: Array, slope: Array, intercept: Array, error: Array, largest: int) -> bool:
+    """Whether no accumulator up to `largest` lands within `error` of the step up to one of `levels`."""
+    crossing = (levels[:, None] - intercept) / slope
     return bool(((np.abs(crossing - np.rint(crossing)) * slope > 2 * error) | (np.abs(crossing) > largest)).all())

@@ -72,7 +72,7 @@ def _stored(steps: Array, zero_point: Any, dtype: DTypeLike, low: int, high: int
 def _along(values: Any, axis: int, rank: int) -> Any:
     """What needs no new shape is given back itself, so that what was worked out from it is found again."""
     array = np.asarray(values)
-    if not array.ndim or (rank and array.ndim == 1 and axis in (-1, rank - 1)):
+    if array.ndim <= rank and (array.ndim != 1 or axis in (-1, rank - 1)):
         return values
     if array.size == 1:
         return array.reshape(())

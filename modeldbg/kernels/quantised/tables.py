@@ -54,7 +54,8 @@ def sampled(x: Array, source: Grid, target: Grid, rounding: Rounding, function: 
 
 def coarse_table(function: Callable[[Array], Array], source: Grid, target: Grid) -> Array:
     """513 samples, each moved by half the error that interpolation would make in the middle of its segment."""
-    (first, last), (least, most) = (g.scale * (np.float32([-32768, 32767]) - g.zero) for g in (source, target))
+    ends = np.array([-32768, 32767], np.float32)
+    (first, last), (least, most) = (g.scale * (ends - g.zero) for g in (source, target))
     step, gain = (last - first) / 512, 65536 / (most - least)
     points = first + np.arange(513, dtype=np.float32) * step
     exact = function(points) * gain

@@ -57,7 +57,7 @@ def detection_post_process(
 ) -> tuple[Array, ...]:
     """Gives boxes, classes, scores and their count. Regular suppression works class by class; fast, on all at once."""
     offsets, scores, anchors = (tensor.real(x) if tensor else x for tensor, x in zip(site.inputs, inputs, strict=True))
-    boxes = _decode(offsets[0, :, :4], anchors, np.float32([y_scale, x_scale, h_scale, w_scale]))
+    boxes = _decode(offsets[0, :, :4], anchors, np.array([y_scale, x_scale, h_scale, w_scale], np.float32))
     scores = scores[0, :, -num_classes:]  # without the background, if there is one
 
     def survivors(ranked_by: Array, most: int) -> Array:
@@ -76,7 +76,8 @@ def detection_post_process(
         classes = site.call(top_k, scores[kept], k=max_classes_per_detection)[1].reshape(-1)
         rows, count = np.repeat(kept, max_classes_per_detection), len(kept)
     slots = max_detections * max_classes_per_detection
-    return *(_filled(part, slots)[None] for part in (boxes[rows], classes, scores[rows, classes])), np.float32([count])
+    found = (_filled(part, slots)[None] for part in (boxes[rows], classes, scores[rows, classes]))
+    return *found, np.array([count], np.float32)
 
 
 def _decode(offsets: Array, anchors: Array, scales: Array) -> Array:

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from modeldbg.errors import Unsupported
 from modeldbg.formats.binding import OpTable, Site
 from modeldbg.formats.tflite.ops.common import quantised
@@ -13,9 +15,8 @@ op = OpTable()
 
 
 def _run(maths: FloatCell, reverse: bool, x: Array) -> Array:
-    """Without weights for the input gate, it is 1 less the forget gate."""
     operands, places = maths.operands, maths.places
-    driven = {gate: maths.drive(x, gate) for gate in (INPUT, FORGET, CANDIDATE, OUTPUT) if maths.has(gate)}
+    driven = np.stack([maths.drive(x, gate) for gate in maths.gates], 1)
     cells, outputs = operands[places.weights + 4 + OUTPUT].shape
     hidden, cell = (
         operands.recall(places.state, x.shape[1], outputs),
@@ -24,9 +25,10 @@ def _run(maths: FloatCell, reverse: bool, x: Array) -> Array:
 
     def step(time: int) -> Array:
         nonlocal hidden, cell
-        opened = {gate: maths.gate(gate, driven[gate][time], hidden, cell) for gate in driven if gate != OUTPUT}
+        totals = dict(zip(maths.gates, maths.recur(driven[time], hidden), strict=True))
+        opened = {gate: maths.gate(gate, total, cell) for gate, total in totals.items() if gate != OUTPUT}
         cell = maths.remember(cell, opened.get(INPUT), opened[FORGET], opened[CANDIDATE])
-        hidden = maths.show(cell, maths.gate(OUTPUT, driven[OUTPUT][time], hidden, cell))
+        hidden = maths.show(cell, maths.gate(OUTPUT, totals[OUTPUT], cell))
         return hidden
 
     sequence = unroll(step, len(x), reverse)

@@ -29,7 +29,7 @@ def _axes(x: Array, axes: Array) -> tuple[int, ...]:
     return tuple(sorted({axis % x.ndim for axis in listed}))
 
 
-def _neutral(operation: np.ufunc, dtype: np.dtype[np.generic]) -> float:
+def _neutral(operation: np.ufunc, dtype: np.dtype[Any]) -> Any:
     if operation.identity is not None:
         return operation.identity
     low, high = integer_range(dtype) if dtype.kind in "iu" else (np.finfo(dtype).min, np.finfo(dtype).max)

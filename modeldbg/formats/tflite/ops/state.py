@@ -43,9 +43,12 @@ class Operands:
 
     def times(self, x: Array, place: int, bias: Array | None = None) -> Array:
         """Float rows times the [out, in] weights at `place`, which may be hybrid."""
-        if quantised(self.site, place):
+        return self.times_each(x, [place], bias)[0]
+
+    def times_each(self, x: Array, places: Sequence[int], bias: Array | None = None) -> list[Array]:
+        if quantised(self.site, places[0]):
             x = self.site.call(quantise_on_the_fly, x, axes=(-1,), rounding=on_the_fly(self.asymmetric))
-        return self.site.call(matmul, x, self.real(place), bias, transpose_b=True)
+        return [self.site.call(matmul, x, self.real(place), bias, transpose_b=True) for place in places]
 
     def sums(self, x: Array, zero: int, place: int) -> Array:
         """Stored rows, less `zero`, times the weights at `place`, exactly."""
