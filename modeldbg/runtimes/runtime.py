@@ -153,7 +153,8 @@ class Runtime:
         The last few sessions stay loaded for the next run. With `keep` off, this one's memory is freed as it ends.
         """
         name = (model, tuple(expose), json.dumps(options, sort_keys=True, default=str))
-        number, staged = self._sessions.pop(name, None) or (next(self._numbers), self._stage(model, name[1], options))
+        loaded = self._sessions.pop(name, None)
+        number, staged = loaded or (next(self._numbers), self._stage(model, name[1], options))
         if keep:
             self._sessions[name] = number, staged
             if len(self._sessions) > _SESSIONS:
@@ -275,7 +276,10 @@ class Runtime:
         self._check_format(model)
         extra = set(self.observable(model)) - set(model.graph.outputs) if expose else set()
         keys = [key for key in dict.fromkeys(expose) if key in extra]
-        return Staged(self.worker.folder, model, keys, self._merged(options), self.adapter.FINDS_WEIGHTS)
+        merged, finds = self._merged(options), self.adapter.FINDS_WEIGHTS
+        # Older versions, and providers that hand the model on, may look for weights elsewhere.
+        maps = finds and not self.python and "provider" not in merged
+        return Staged(self.worker.folder, model, keys, merged, finds, maps)
 
     def _check_open(self) -> None:
         if not self.worker.close.alive:

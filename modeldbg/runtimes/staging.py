@@ -32,19 +32,34 @@ class Staged:
     """A model with some tensors exposed, and its description for the worker."""
 
     def __init__(
-        self, parent: Path, model: Model, extra: Sequence[str], options: Mapping[str, Any], finds_weights: bool
+        self,
+        parent: Path,
+        model: Model,
+        extra: Sequence[str],
+        options: Mapping[str, Any],
+        finds_weights: bool,
+        maps_weights: bool,
     ) -> None:
+        """`finds_weights` if the runtime reads `Spec.external`; `maps_weights` if that may name the model itself."""
         self.model, self.keys = model, (*model.graph.outputs, *extra)
         self.stateful = any(_has_state(graph) for graph in model.graphs)
         file_format = format_named(model.format)
         external = _external_files(model)
         path = model.path.parent if model.path.name == "graph.nnef" else model.path
+        folder = model.path.absolute().parent
         beside = {} if finds_weights else external
         # Runtimes refuse weights behind links, as in a Hugging Face cache, and OpenVINO tells a format by its suffix.
         linked = any((path.parent / location).is_symlink() for location in beside)
         if extra or linked or (model.format != "nnef" and path.suffix != file_format.SUFFIX):
             self._scratch = Scratch(parent)
-            path = self._scratch.write(f"model{file_format.SUFFIX}", file_format.expose(model, extra))
+            pieces, real = list(file_format.expose(model, extra)), model.path.resolve()
+            # The untouched run gets the weights as the file has them.
+            if extra and maps_weights and model.format == "onnx" and not external and real.name.isprintable():
+                from modeldbg.runtimes.in_place import without_weights
+
+                pieces[0] = without_weights(pieces[0], real.name)
+                folder, external = real.parent, {real.name: real}
+            path = self._scratch.write(f"model{file_format.SUFFIX}", pieces)
             for location, real in beside.items():
                 _link(real, self._scratch.path / location)
         signature = model.signature
@@ -54,7 +69,7 @@ class Staged:
             "inputs": _ports(model.graph, model.graph.inputs, signature.inputs if signature else {}),
             "outputs": _ports(model.graph, self.keys, signature.outputs if signature else {}),
             "options": dict(options),
-            "folder": str(model.path.absolute().parent),
+            "folder": str(folder),
             "external": {location: str(real) for location, real in external.items()},
             "graph": model.entry,
             "signature": signature and signature.name,

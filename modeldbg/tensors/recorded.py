@@ -55,7 +55,9 @@ def read_recorded(source: Any, model: Model, expected: Mapping[str, Value]) -> R
     recorded = Recorded(dump.name, remarks=list(dump.remarks), problems=list(dump.problems))
     _Matcher(model, expected, recorded).match(dump.records)
     if not recorded.values:
-        outputs = [f"{shorten(key)!r} {shape_text(np.shape(expected.get(key)))}" for key in model.graph.outputs]
+        outputs = [
+            f"{shorten(key)!r} {shape_text(getattr(expected.get(key), 'shape', None))}" for key in model.graph.outputs
+        ]
         printed = any(record.form == "numbers" and not record.shaped for record in dump.records)
         cells = "Print every value as a plain number, with no thousands separator. " * printed
         raise InputError(

@@ -86,6 +86,24 @@ def test_external_weights_behind_links_as_in_a_hub_cache(runtime, tmp_path, name
     np.testing.assert_array_equal(trace["sum"], 2 * weights)
 
 
+@pytest.mark.parametrize("name", ["m.onnx", "m..é m.bin"])
+def test_exposing_tensors_does_not_copy_onnx_weights(runtime, tmp_path, name):
+    net, random = onnx.Builder(), np.random.default_rng(0)
+    x = net.input("x", [1, 160])
+    for size in range(1, 5):  # the names' lengths put the weights at every alignment
+        weights = net.constant(random.normal(size=(160, 160)).astype("f"), "w" * size)
+        x = net.op("Add", net.op("MatMul", x, weights), net.op("Tanh", weights) if size == 4 else np.ones(160, "f"))
+    (path := tmp_path / name).write_bytes(net.model().SerializeToString())
+    (tmp_path / "hard link").hardlink_to(path)
+    live = runtime("onnxruntime")
+    before = set(live.worker.folder.glob("*/model.onnx"))
+    ours, theirs = modeldbg.run(path), modeldbg.run(path, runtime=live)
+    for key in ours:
+        assert_close(theirs[key], ours[key])
+    (copy,) = set(live.worker.folder.glob("*/model.onnx")) - before
+    assert copy.stat().st_size < path.stat().st_size / 50
+
+
 def test_float16_weights_that_xnnpack_never_unpacks_are_no_finding(runtime, tmp_path):
     b = tflite.Builder()
     halves = np.random.default_rng(0).normal(size=(4, 8)).astype(np.float16)

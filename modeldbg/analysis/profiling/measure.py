@@ -31,7 +31,8 @@ class _Tally:
         self.failed: dict[Node, NodeError | None] = {}  # with no error where it only lacks real inputs
         self.invented: list[int] = []  # nodes that ran on stand-ins for what a failed node would have made
         self.given = dict(inputs)  # and those stand-ins
-        self._inner_macs, self._inner_error = 0, None
+        self._inner_macs = 0
+        self._inner_error: NodeError | None = None
         Survey(plan, self._watch).run(inputs)
 
     def _watch(self, visit: Visit) -> None:

@@ -96,7 +96,7 @@ class Profile:
         for _, op, seconds in self.other_kernels:
             groups.setdefault(f"{op} (the runtime's own)", []).append((seconds, None))
         total = self._total()
-        rows = [
+        rows: list[list[Any]] = [
             [op, len(costs), *_time_cells(_sum(s for s, _ in costs), total), _sum(macs for _, macs in costs)]
             for op, costs in groups.items()
         ]

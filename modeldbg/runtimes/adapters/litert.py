@@ -71,7 +71,7 @@ class LiteRT(Adapter):
         interpreter, spec = self.interpreter, self.spec
         inputs = [_feed(value) for value in inputs]
         if self.runner:
-            self.runner(**{port.argument: inputs[i] for i, port in enumerate(spec.inputs)})
+            self.runner(**{str(port.argument): inputs[i] for i, port in enumerate(spec.inputs)})
         else:
             for i, port in enumerate(spec.inputs):
                 interpreter.set_tensor(port.index, inputs[i])
