@@ -32,4 +32,4 @@ def inspect(
         result = api.inspect(model, runtime, dims=options.parse_dims(dim), inputs=input or None, signature=signature)
     console.say(inspection.describe(result, shapes))
     options.save(result, json, report)
-    raise typer.Exit(1 if result.obstacles else 0)
+    raise typer.Exit({"ok": 0, "obstacle": 1, "inconclusive": 2}[result.verdict])

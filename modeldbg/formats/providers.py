@@ -24,7 +24,7 @@ _MEDIAPIPE = (
     "MaxPoolingWithArgmax2D|MaxUnpooling2D|Resampler|Landmarks2TransformMatrix|TransformLandmarks|TransformTensor"
     "|RoIToTransformMatrix|AlignmentPointsToTransformMatrix|KmeansEmbeddingLookup|NGramHash"
 )
-# Each pattern is matched against the start of an op's domain, then of its name. The first match wins.
+# Patterns match the start of an op's name, or of its domain if ONNX gives it one. The first match wins.
 _BY_NAME = {
     f"(Flex)?({_TEXT})": Provider(
         "TensorFlow Text", "Link TensorFlow Text's ops, with Select TF ops, into the app, or tokenise before the model."
@@ -63,6 +63,7 @@ _BY_DOMAIN = {
         "ONNX Runtime", "Export again without ONNX Runtime's optimiser, so that only standard ops remain.", stock=True
     ),
     r"ai\.onnx\.ml": Provider("ONNX-ML", "Use a runtime that has ONNX-ML, such as ONNX Runtime.", stock=True),
+    r"ai\.onnx\.preview": Provider("ONNX's preview and training sets", "Export for inference, with standard ops."),
     r"ai\.onnx\.contrib|ortx": Provider(
         "onnxruntime-extensions", f"Register onnxruntime-extensions' library with the session, {_REMOVE}."
     ),
@@ -80,8 +81,5 @@ UNKNOWN = Provider("an unknown library", f"Get its kernel from the model's autho
 
 def provider(node: Node) -> Provider:
     """The library that has the kernel for a node of the "custom" family, or `UNKNOWN`."""
-    for table, text in ((_BY_DOMAIN, node.domain), (_BY_NAME, node.op)):
-        for pattern, found in table.items():
-            if re.match(pattern, text):
-                return found
-    return UNKNOWN
+    table, text = (_BY_NAME, node.op) if node.domain in ("", "custom", "flex") else (_BY_DOMAIN, node.domain)
+    return next((found for pattern, found in table.items() if re.match(pattern, text)), UNKNOWN)

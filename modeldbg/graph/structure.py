@@ -11,6 +11,11 @@ from modeldbg.graph.model import Array, Dim, Graph, Model, Node, Tensor
 
 Shape = tuple[Dim, ...]
 
+# Ops whose outputs' shapes depend on the values that they are fed, whichever input those are.
+_SIZED_BY_VALUES = {"nonzero", "unique", "compress", "range", "constantofshape", "fill"}
+# Ops whose later inputs are data or indices, and not sizes.
+_JOINING = ("concat", "pack", "stack", "gather", "scatter", "update", "lookup")
+
 
 def plain_name(node: Node) -> str:
     """The op's name in lower case with no underscores, which the formats mostly share."""
@@ -30,6 +35,21 @@ def data_dependent(graph: Graph) -> set[str]:
         if reads_data or node.family in ("state", "random"):
             found.update(node.writes)
     return found
+
+
+def sized_by_data(graph: Graph) -> set[str]:
+    """The tensors whose shapes may depend on the inputs' values, and not on their shapes alone."""
+    varying = data_dependent(graph)
+
+    def is_source(node: Node) -> bool:
+        name = plain_name(node)
+        if name in _SIZED_BY_VALUES or node.op == "WHERE" or node.subgraphs or "nonmax" in name:
+            return not varying.isdisjoint(node.reads)
+        shaping = node.family in ("movement", "resize", "reduce", "selection", "other")
+        sizes = () if node.op == "SPLIT" or any(word in name for word in _JOINING) else node.inputs[1:]
+        return shaping and not varying.isdisjoint(sizes)
+
+    return {key for node in graph.descendants(filter(is_source, graph.nodes)) for key in node.writes}
 
 
 def stored(graph: Graph, key: str | None) -> Array | None:

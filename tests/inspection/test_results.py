@@ -19,9 +19,9 @@ def command(*words):
     return subprocess.run([sys.executable, "-m", "modeldbg", "inspect", *words], capture_output=True, text=True)
 
 
-def test_only_the_flex_sample_has_an_obstacle():
+def test_only_the_samples_made_for_it_have_obstacles():
     paths = [*SAMPLES.glob("*.onnx"), *SAMPLES.glob("*.tflite")]
-    assert [path.name for path in paths if modeldbg.inspect(path).obstacles] == ["gpt_flex.tflite"]
+    assert {path.name for path in paths if modeldbg.inspect(path).obstacles} == {"gpt_flex.tflite", "mixed_types.onnx"}
 
 
 def test_published_models_have_obstacles_only_if_they_do_not_run(shared):

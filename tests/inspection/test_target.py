@@ -83,3 +83,11 @@ def test_a_refusal_is_not_hidden_by_an_unrelated_fault(tmp_path, runtime):
     spare.outputs = [spare.op("RELU", spare.input("x", [1]), shape=[1])]
     result = modeldbg.inspect(net.save(tmp_path / "m.tflite"), runtime("armnn"))
     assert [found.cause for found in result.obstacles] == ["target.model", "weights.nan"]
+
+
+def test_made_up_inputs_are_not_an_obstacle(tmp_path, runtime):
+    net = ox.Builder()
+    y = net.op("Reshape", net.input("x", [7, 11]), net.input("shape", [2], np.int64))
+    path = net.save(tmp_path / "m.onnx", net.op("Add", y, np.ones((11, 7), np.float32)))
+    assert modeldbg.inspect(path, runtime("onnxruntime")).verdict == "inconclusive"
+    assert modeldbg.inspect(path, runtime("onnxruntime"), inputs={"shape": np.array([11, 7])}).verdict == "ok"

@@ -44,7 +44,7 @@ def values_around(
 ) -> tuple[dict[str, Value], list[str]]:
     """What `nodes` read and make on our interpreter, and those keys that stand in for what it could not compute."""
     found: dict[str, Value] = dict(inputs)
-    waiting, invented = set(nodes), []
+    waiting, invented = set(nodes), list[str]()
 
     def watch(visit: Visit) -> bool:
         if visit.node in waiting:

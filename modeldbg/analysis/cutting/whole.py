@@ -6,16 +6,11 @@ from dataclasses import replace
 from modeldbg.analysis.cutting.excerpt import Excerpt
 from modeldbg.analysis.inspection.dynamic import Shapes, try_sizes
 from modeldbg.errors import InputError
-from modeldbg.graph import Graph, Model, Node
-from modeldbg.graph.structure import data_dependent, plain_name, rewritten
+from modeldbg.graph import Model
+from modeldbg.graph.structure import rewritten, sized_by_data
 from modeldbg.interpreter import Plan
 from modeldbg.tensors import Inputs
 from modeldbg.text import listing, shorten
-
-# Ops whose outputs' shapes depend on the values that they are fed, whichever input those are.
-_SIZED_BY_VALUES = {"nonzero", "unique", "compress", "range", "constantofshape", "fill"}
-# Ops whose later inputs are data or indices, and not sizes.
-_JOINING = ("concat", "pack", "stack", "gather", "scatter", "update", "lookup")
 
 
 def working_inputs(plan: Plan, inputs: Inputs, dims: Mapping[str, int]) -> tuple[Inputs, Shapes, list[str]]:
@@ -33,7 +28,8 @@ def whole_copy(plan: Plan, inputs: Inputs, shapes: Shapes, expose: Sequence[str]
     graph = model.graph
     if strays := [key for key in expose if key not in graph.producer]:
         raise InputError(f"Cannot expose {shorten(strays[0])!r}: no node of {model.name} makes it.")
-    fixed = _settled(graph, shapes)
+    unsettled = sized_by_data(graph)
+    fixed = {key: shape for key, shape in shapes.items() if key not in unsettled}
     declared = {key: graph.tensors[key].shape for key in graph.outputs if shapes and key not in fixed}
     if free := [key for key, shape in declared.items() if not all(isinstance(n, int) for n in shape or (None,))]:
         names = listing([repr(shorten(key)) for key in free], 3)
@@ -48,22 +44,6 @@ def whole_copy(plan: Plan, inputs: Inputs, shapes: Shapes, expose: Sequence[str]
         data = with_shapes(data, fixed)
     external = {name: model.path.parent / name for name in model.metadata.get("external_files", ())}
     return Excerpt(data, inputs.values, (), tuple(notes), external)
-
-
-def _settled(graph: Graph, shapes: Shapes) -> Shapes:
-    """Those of a run's `shapes` that follow from the inputs' shapes."""
-    varying = data_dependent(graph)
-
-    def sized_by_values(node: Node) -> bool:
-        name = plain_name(node)
-        if name in _SIZED_BY_VALUES or node.op == "WHERE" or node.subgraphs or "nonmax" in name:
-            return not varying.isdisjoint(node.reads)
-        shaping = node.family in ("movement", "resize", "reduce", "selection") or name == "onehot"
-        sizes = () if node.op == "SPLIT" or any(word in name for word in _JOINING) else node.inputs[1:]
-        return shaping and not varying.isdisjoint(sizes)
-
-    unsettled = {key for node in graph.descendants(filter(sized_by_values, graph.nodes)) for key in node.writes}
-    return {key: shape for key, shape in shapes.items() if key not in unsettled}
 
 
 def _with_shapes(model: Model, shapes: Shapes) -> Model:

@@ -13,6 +13,7 @@ from modeldbg.analysis.inspection.size_search import Remedy, SizeSearch
 from modeldbg.analysis.inspection.survey import Survey, Visit
 from modeldbg.errors import InputError
 from modeldbg.graph import Graph, Model, Node, Value
+from modeldbg.graph.structure import sized_by_data
 from modeldbg.interpreter import Plan
 from modeldbg.tensors import Inputs, prepare_inputs
 from modeldbg.tensors.sizes import dynamic_axes
@@ -66,15 +67,17 @@ def try_sizes(plan: Plan, inputs: Inputs, dims: Mapping[str, int]) -> Sized:
     model = plan.model
     sizes, chosen, batches = _sizes(model, inputs, dims)
     result = _attempt(plan, inputs.values)
+    # Made-up values may give a shape that real ones never would.
+    unsettled = sized_by_data(model.graph) if inputs.random else set()
     issues: list[Issue] = []
     if result.failure is not None:
         search = SizeSearch(lambda other: _works(plan, other), sizes, chosen, batches)
         remedy = search.run() if sizes else None
         working = inputs if remedy is None else prepare_inputs(model, dims=remedy.sizes)
         if remedy is not None and not remedy.culprits:
-            sizes, result = remedy.sizes, _attempt(plan, working.values)
+            sizes, result = dict(remedy.sizes), _attempt(plan, working.values)
         else:
-            issues.append(_failure(result, sizes, remedy, bool(chosen)))
+            issues.append(_failure(result, sizes, remedy, bool(chosen), unsettled))
         inputs = working
     if guessed := {name: size for name, size in sizes.items() if name not in chosen}:
         summary = (
@@ -86,7 +89,8 @@ def try_sizes(plan: Plan, inputs: Inputs, dims: Mapping[str, int]) -> Sized:
     if unknown and result.failure is None and sizes:
         summary = f"The real shapes of {count(len(set(unknown)), 'node')} are unchecked: modeldbg could not run them."
         issues.append(Issue("size.unchecked", summary, "", model.graph, unknown, blocking=False))
-    return Sized(inputs, sizes, result.shapes, [*issues, *_declarations(model.graph, result.shapes)])
+    settled = {key: shape for key, shape in result.shapes.items() if key not in unsettled}
+    return Sized(inputs, sizes, result.shapes, [*issues, *_declarations(model.graph, settled)])
 
 
 def _shapes(values: Mapping[str, Value]) -> Shapes:
@@ -126,19 +130,23 @@ def _as_dims(sizes: Mapping[str, int]) -> str:
     return " ".join(f"--dim {shorten(name)}={size}" for name, size in sizes.items())
 
 
-def _failure(result: Attempt, sizes: Mapping[str, int], remedy: Remedy | None, asked: bool) -> Issue:
+def _failure(
+    result: Attempt, sizes: Mapping[str, int], remedy: Remedy | None, asked: bool, unsettled: set[str]
+) -> Issue:
     visit = result.collapse or result.failure
     assert visit is not None and result.failure is not None
     node, fed = visit.node, list(_shapes(visit.given).values())
     reason = f"it makes {shape_text(next(iter(_shapes(visit.made).values()), None))}"
     if visit.error is not None:
         reason = visit.error.reason.rstrip(".")
-    if remedy is None and not sizes and _judges_by_shape(node):
+    certain = _judges_by_shape(node) and (visit.graph is result.graph or not unsettled)
+    certain = certain and unsettled.isdisjoint((*node.reads, *node.writes))
+    if remedy is None and not sizes and certain:
         return misfit(visit.graph, node, fed, reason)
     shown = {name: sizes[name] for name in remedy.culprits} if remedy else sizes
     at = f"With {listing([f'{shorten(name)}={size}' for name, size in shown.items()])}, the" if shown else "The"
     given = " and ".join(map(shape_text, fed[:3]))
-    if remedy is None and not (asked and _judges_by_shape(node)):
+    if remedy is None and not (asked and certain):
         summary = f"{at} run on made-up inputs stops at {node}, fed {given}: {reason}. Later shapes are unchecked."
         return Issue("size.unchecked", summary, "Give real data with --input.", visit.graph, [node], blocking=False)
     summary = f"{at} shape collapses at {node}, which is fed {given}: {reason}."

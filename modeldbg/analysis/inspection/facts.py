@@ -43,7 +43,8 @@ def _invalid(model: Model, graph: Graph) -> list[tuple[Node, str]]:
 
 
 def _facts(model: Model, graph: Graph, inferred: Mapping[str, Tensor], complaints: list[tuple[Node, str]]) -> Facts:
-    dtypes, shapes = {}, {}
+    dtypes: dict[str, np.dtype[Any]] = {}
+    shapes: dict[str, Shape] = {}
     for key, declared in graph.tensors.items():
         for tensor in (declared, inferred.get(key)):
             if tensor is not None and tensor.dtype is not None:

@@ -5,11 +5,12 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from modeldbg.analysis.overview import Overview, Table
-from modeldbg.analysis.results import Finding, Note
+from modeldbg.analysis.results import Finding, Note, Verdict
 from modeldbg.graph import Model
 from modeldbg.graph.structure import Shape
 from modeldbg.text import count, shape_text
 
+_TONES: dict[str, Verdict] = {"ok": "agree", "obstacle": "fault", "inconclusive": "inconclusive"}
 _OBSTACLES = ("invalid", "absent_weights")  # metadata that has been said better already
 
 
@@ -37,11 +38,17 @@ class Inspection:
     channel_axes: Mapping[str, int] = field(repr=False)
 
     @property
+    def verdict(self) -> Literal["ok", "obstacle", "inconclusive"]:
+        return "obstacle" if self.obstacles else "inconclusive" if self.target and not self.target.runs else "ok"
+
+    @property
     def headline(self) -> str:
         name, found, target = self.model.name, count(len(self.obstacles), "obstacle"), self.target
         if target is None:
             clear = f"{name} shows no obstacle. No runtime was tried: --target does that."
             return f"{name} has {found}." if self.obstacles else clear
+        if self.verdict == "inconclusive":
+            return f"{name} did not run on {target.runtime}, perhaps only for its made-up inputs. Give --input."
         if not target.runs:
             return f"{name} does not run on {target.runtime}: {found}."
         at = ", ".join(f"{size}={value}" for size, value in self.sizes.items())
@@ -56,7 +63,7 @@ class Inspection:
             "format_version": 1,
             "model": self.model.name,
             "format": self.model.format,
-            "verdict": "obstacle" if self.obstacles else "ok",
+            "verdict": self.verdict,
             "headline": self.headline,
             "obstacles": [{name: _listed(getattr(one, name)) for name in fields} for one in self.obstacles],
             "notes": [{"kind": note.kind, "summary": note.summary, "nodes": list(note.nodes)} for note in self.notes],
@@ -72,7 +79,7 @@ class Inspection:
         title = f"inspect for {self.target.runtime}" if self.target else "inspect"
         tables = [table for table in (self.ends_table(), *self._tables(), self.shapes_table()) if table.rows]
         fixed = {key: _fixed(shape) for key, shape in self.shapes.items() if len(_fixed(shape)) == len(shape)}
-        tone: Literal["fault", "agree"] = "fault" if self.obstacles else "agree"
+        tone = _TONES[self.verdict]
         return Overview(self.model, title, self.headline, tone, self.obstacles, self.notes, tables, shapes=fixed)
 
     def ends_table(self) -> Table:

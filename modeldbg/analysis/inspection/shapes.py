@@ -27,8 +27,8 @@ def shape_issues(facts: Facts) -> Iterator[Issue]:
         shapes = [_stored_shape(graph, key) for key in (*node.reads, *node.writes[:1])]
         if rule and node.reads and node.writes and None not in shapes:
             *inputs, output = (shape for shape in shapes if shape is not None)
-            if complaint := rule(graph, node, inputs, output):
-                yield misfit(graph, node, inputs, complaint)
+            if problem := rule(graph, node, inputs, output):
+                yield misfit(graph, node, inputs, problem)
 
 
 def misfit(graph: Graph, node: Node, inputs: Sequence[Shape | None], complaint: str) -> Issue:
@@ -118,7 +118,7 @@ def _window(graph: Graph, node: Node, inputs: list[Fixed], output: Fixed) -> str
     window, channels = (options.get("filter_height", 1), options.get("filter_width", 1)), x[3]
     if node.family == "conv":
         weights, depthwise = inputs[1], node.op == "DEPTHWISE_CONV_2D"
-        window, channels = weights[1:3], weights[3 if depthwise else 0]
+        window, channels = (weights[1], weights[2]), weights[3 if depthwise else 0]
         whole, part = (weights[3], x[3]) if depthwise else (x[3], weights[3])
         if not part or whole % part:
             return f"the weights do not suit {x[3]} input channels"

@@ -17,6 +17,7 @@ from modeldbg.graph import Graph, Model, Node, Value
 from modeldbg.graph.structure import data_dependent, plain_name
 from modeldbg.interpreter import Plan
 from modeldbg.runtimes import MissingRuntime, Runtime
+from modeldbg.runtimes.failures import RunFailure
 from modeldbg.tensors import Inputs
 from modeldbg.text import listing, shape_text, shorten
 
@@ -41,6 +42,7 @@ class Trial:
     runs: set[Node] = field(default_factory=set)
     refused: set[Node] = field(default_factory=set)
     kinds: int = 0  # how many were tried alone
+    guessed: bool = False  # the model loaded, and the inputs that we made up may be all that stopped it
 
 
 def try_target(plan: Plan, runtime: Runtime, inputs: Inputs, known: Collection[Node], progress: Progress) -> Trial:
@@ -55,7 +57,7 @@ def try_target(plan: Plan, runtime: Runtime, inputs: Inputs, known: Collection[N
     except (RuntimeFailure, InputError) as error:
         if model.format not in runtime.formats:
             raise
-        trial = Trial(runtime.label, _reason(error))
+        trial = Trial(runtime.label, _reason(error), guessed=_loaded(error) and bool(inputs.advice))
     lowered, trial.issues = within_ceilings(model, runtime)
     nodes = _NodeTrials(Plan(lowered), runtime, progress)
     nodes.run(inputs.values)
@@ -66,7 +68,7 @@ def try_target(plan: Plan, runtime: Runtime, inputs: Inputs, known: Collection[N
     }
     trial.kinds = len(nodes.outcomes)
     trial.runs = {originals[node] for node in nodes.runs if node not in nodes.refusals}
-    trial.refused = {originals[node] for node in nodes.refusals}
+    trial.refused = {originals[n] for n, refusal in nodes.refusals.items() if not (refusal.doubtful and inputs.advice)}
     causes: dict[str, list[_Refusal]] = {}
     for node, refusal in nodes.refusals.items():
         if originals[node] not in known and not is_custom(node) and not _repeats_inner(refusal, nodes):
@@ -75,7 +77,7 @@ def try_target(plan: Plan, runtime: Runtime, inputs: Inputs, known: Collection[N
     for cause, refusals in causes.items():
         issue = _describe(refusals, runtime.label, inputs, working)
         trial.issues += [replace(issue, graph=one.graph, nodes=[one.node], kind=cause) for one in refusals]
-    trial.issues += _untried(model, trial)
+    trial.issues += _untried(model, {*trial.runs, *(originals[node] for node in nodes.refusals)}, trial.label)
     return trial
 
 
@@ -86,6 +88,7 @@ class _Refusal:
     reason: str
     fed: str
     ours: str  # why our interpreter fails there too, if it does
+    doubtful: bool = False  # nothing shows that its inputs were valid
 
 
 class _NodeTrials:
@@ -96,6 +99,7 @@ class _NodeTrials:
         self.outcomes: dict[Hashable, tuple[str, bool]] = {}  # the refusal, and whether it is of the weights' unpacking
         self.runs: set[Node] = set()
         self.refusals: dict[Node, _Refusal] = {}
+        self._after_loading: set[str] = set()  # the reasons that may be about the values, and not the node
         self._varying = {graph: data_dependent(graph) for graph in plan.model.graphs}
         self._total = sum(len(graph.nodes) for graph in plan.model.graphs)
 
@@ -123,7 +127,8 @@ class _NodeTrials:
             blamed = [maker for maker in makers if maker.op != "Constant"] or makers
             self.refusals.update({n: _Refusal(graph, n, reason, _fed(graph, n, {}), "") for n in blamed})
         else:
-            self.refusals[node] = _Refusal(graph, node, reason, _fed(graph, node, visit.given), ours)
+            doubtful = bool(ours) or (visit.error is not None and reason in self._after_loading)
+            self.refusals[node] = _Refusal(graph, node, reason, _fed(graph, node, visit.given), ours, doubtful)
 
     def _stands_alone(self, visit: Visit) -> bool:
         graph, node = visit.graph, visit.node
@@ -148,6 +153,7 @@ class _NodeTrials:
             alone, _ = self.runtime.cut(self.plan.model, lifted, [*makers, node], untyped(feeds), node.writes)
             self.runtime.run(alone, feeds, keep=False)
         except (RuntimeFailure, InputError) as error:
+            self._after_loading.update([_reason(error)] if _loaded(error) else ())
             return _reason(error)
         return ""
 
@@ -182,6 +188,10 @@ def _fed(graph: Graph, node: Node, given: Mapping[str, Value]) -> str:
     return listing([f"{a.dtype} {shape_text(a.shape)}" for a in arrays if getattr(a, "dtype", None) is not None], 3)
 
 
+def _loaded(error: Exception) -> bool:
+    return isinstance(error, RunFailure) and not (error.unsupported or error.crashed)
+
+
 def _reason(error: Exception) -> str:
     """The runtime's own words, without its source locations and chains of callers."""
     text = getattr(error, "reason", "") or str(error)
@@ -197,7 +207,7 @@ def _repeats_inner(refusal: _Refusal, trials: _NodeTrials) -> bool:
 def _cause(refusal: _Refusal) -> str:
     """What refusals of one cause share: the words of the reason, and the op if that is among them."""
     node = refusal.node
-    own = refusal.ours or plain_name(node) in refusal.reason.lower().replace("_", "")
+    own = refusal.doubtful or plain_name(node) in refusal.reason.lower().replace("_", "")
     words = re.findall(r"[A-Za-z]\w+", re.sub(r"'[^']*'|\"[^\"]*\"", "", refusal.reason))
     return " ".join([node.op if own else "", *words])
 
@@ -209,9 +219,12 @@ def _describe(refusals: Sequence[_Refusal], label: str, inputs: Inputs, working:
     detail = f"{'It' if len(refusals) == 1 else 'The first'} is fed {first.fed}"
     detail += f", with {options_text(node)}" if node.attributes else ""
     detail += f". The runtime says: {first.reason}."
+    if first.doubtful and inputs.advice:
+        summary = f"{node.op} is unchecked: it fails, but perhaps only on made-up inputs ({first.reason})."
+        return Issue("target.inputs", summary, inputs.advice, blocking=False)
     if first.ours:
         summary = f"{node.op} fails on {label}, and on modeldbg too ({first.ours.rstrip('.')})."
-        advice = f"The node is invalid, or its inputs do not suit it. {inputs.advice}".strip()
+        advice = "The node is invalid, or its inputs do not suit it."
         return Issue("node.invalid", summary, advice, detail=detail)
     advice = "Replace it with ops or types that the runtime has, or do that step outside the model."
     if all(op in working for op in ops):
@@ -219,9 +232,9 @@ def _describe(refusals: Sequence[_Refusal], label: str, inputs: Inputs, working:
     return Issue("target.unsupported", f"{label} cannot run {listing(ops)}.", advice, detail=detail)
 
 
-def _untried(model: Model, trial: Trial) -> Iterator[Issue]:
+def _untried(model: Model, tried: Collection[Node], label: str) -> Iterator[Issue]:
     for graph in model.graphs:
         for node in graph.nodes:
-            if node not in trial.runs and node not in trial.refused and node.op != "Constant":
-                summary = f"Some nodes could not be tried alone on {trial.label}, and are unchecked."
+            if node not in tried and node.op != "Constant":
+                summary = f"Some nodes could not be tried alone on {label}, and are unchecked."
                 yield Issue("target.unchecked", summary, "", graph, [node], blocking=False)

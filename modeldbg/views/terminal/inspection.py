@@ -14,7 +14,7 @@ _MOST_ENDS, _MOST_NOTES = 16, 12
 def describe(result: Inspection, shapes: bool = False) -> str:
     """With `shapes`, every tensor is listed too."""
     sections = [
-        [wrap(f"{'OBSTACLE' if result.obstacles else 'OK'}  {result.headline}")],
+        [wrap(f"{result.verdict.upper()}  {result.headline}")],
         list(_obstacles(result.obstacles)),
         _table(result.ends_table(), _MOST_ENDS),
         list(_facts(result)),
