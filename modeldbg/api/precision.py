@@ -7,6 +7,7 @@ from modeldbg.analysis import precision as analysis
 from modeldbg.api.model import ModelLike, as_model, plan_of
 from modeldbg.api.shown import Saved, recast
 from modeldbg.api.suspects import advising
+from modeldbg.errors import InputError
 from modeldbg.tensors import ImageOptions
 from modeldbg.views.terminal import console
 
@@ -40,6 +41,7 @@ def precision(
     as_type: str | None = None,
     budget: float | str | None = None,
     *,
+    original: ModelLike | None = None,
     seconds: float = analysis.SECONDS,
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
@@ -50,11 +52,18 @@ def precision(
 
     `as_type` is "float16", the default for a float32 model, or "bfloat16". `budget` is the output error to get within
     by leaving nodes in float: 0.01, "1%" or "40dB". `seconds` bounds the ranking, and the shortening of that list.
+    With the float `original` that a narrow model was made from, the rounding of its weights is measured too.
     """
+    if as_type and original is not None:
+        raise InputError("--as-type emulates one model, so it takes no --original. Leave one of them out.")
     share = analysis.read_budget(budget)
-    loaded = as_model(model, signature)
+    loaded, wide = as_model(model, signature), None if original is None else as_model(original)
     given = analysis.suited_inputs(loaded, inputs, image, dims=dims, seed=seed)
     with advising(given), console.progress() as progress:
-        result = recast(analysis.assess_model(plan_of(loaded), given, as_type, share, seconds, progress), Precision)
-    result.sources = (loaded.path, *given.sources)
+        if wide is None:
+            found = analysis.assess_model(plan_of(loaded), given, as_type, share, seconds, progress)
+        else:
+            found = analysis.assess_against(plan_of(loaded), plan_of(wide), given, share, seconds, progress)
+    result = recast(found, Precision)
+    result.sources = (loaded.path, *given.sources, *([wide.path] if wide else []))
     return result

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,6 +18,9 @@ def precision(
     ] = None,
     budget: Annotated[
         str | None, typer.Option(metavar="ERROR", help="List what to leave in float to get within 0.01, 1% or 40dB.")
+    ] = None,
+    original: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="The float model, so that the weights' rounding counts too.")
     ] = None,
     seconds: Annotated[float, typer.Option(metavar="N", min=0, help="The time to spend ranking nodes.")] = 5,
     dim: o.DimOption = None,
@@ -34,12 +38,13 @@ def precision(
     from modeldbg.views.terminal import console
     from modeldbg.views.terminal.precision import text
 
-    o.check_outputs([json, report], model, *(inputs or ()))
+    o.check_outputs([json, report], model, original, *(inputs or ()))
     result = precision(
         model,
         inputs or None,
         as_type,
         budget,
+        original=original,
         seconds=seconds,
         dims=o.parse_dims(dim),
         seed=seed,

@@ -16,6 +16,7 @@ from modeldbg.graph import Array
 from modeldbg.text import count, shorten
 
 _BINS, _MOST_LINES = 200, 300
+_LAYOUT = {"template": "plotly_white", "modebar_remove": ["sendChartToCloud"]}
 
 
 def _palette() -> Any:
@@ -48,12 +49,12 @@ def precision_figure(result: Precision) -> Any:
     line = {"color": palette["accumulated"]}
     figure.add_scatter(**series(carried, " dB"), name="carried along", mode="lines", line=line, row=1, col=1)
     figure.add_scatter(**series(local, " dB"), name="made here", mode="markers", marker=colours(local), row=1, col=1)
-    figure.add_bar(**series(alone, "%"), showlegend=False, marker=colours(alone), row=2, col=1)
+    figure.add_bar(**series(alone, "%"), showlegend=False, width=0.8, marker=colours(alone), row=2, col=1)
     figure.update_yaxes(title_text="SQNR, dB (higher is better)", rangemode="tozero", row=1, col=1)
     figure.update_yaxes(title_text="output error alone, %", row=2, col=1)
     figure.update_xaxes(title_text="node", row=2, col=1)
     title = html.escape(f"{result.model.name} in {result.held_in}")
-    return figure.update_layout(title=title, height=520, template="plotly_white")
+    return figure.update_layout(title=title, height=520, **_LAYOUT)
 
 
 def histogram_figure(result: Precision, figures: TensorFigures) -> Any:
@@ -99,7 +100,7 @@ def histogram_figure(result: Precision, figures: TensorFigures) -> Any:
     ]
     facts += [f"step {figures.step:.3g}", f"{count(figures.levels, 'level')} in use"] if figures.levels else []
     title = {"text": html.escape(f"{shorten(figures.key)} in {figures.type}"), "subtitle": {"text": ", ".join(facts)}}
-    return figure.update_layout(title=title, height=200 + 190 * len(rows), bargap=0, template="plotly_white")
+    return figure.update_layout(title=title, height=200 + 190 * len(rows), bargap=0, **_LAYOUT)
 
 
 def _levels(grid: Grid, least: float, most: float) -> Array:

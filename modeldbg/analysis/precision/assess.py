@@ -8,7 +8,7 @@ import numpy as np
 from modeldbg.analysis.locate.remarks import on_answers
 from modeldbg.analysis.precision.faults import diagnose
 from modeldbg.analysis.precision.figures import TensorFigures, WeightFigures, tensor_figures, weight_figures
-from modeldbg.analysis.precision.grids import Half, has_linear_rule, is_half, is_quantised
+from modeldbg.analysis.precision.grids import Half, is_narrow_tensor
 from modeldbg.analysis.precision.outputs import Outputs
 from modeldbg.analysis.precision.ranking import Keep, Ranked, Ranking
 from modeldbg.analysis.precision.result import Precision, unmeasured
@@ -28,9 +28,7 @@ def is_narrow(model: Model) -> bool:
     """Whether a model holds any tensor or weight in fewer bits than float32."""
     tensors = (tensor for graph in model.graphs for tensor in graph.tensors.values())
     ops = (node.op.lower() for graph in model.graphs for node in graph.nodes)
-    return any(is_quantised(t) or is_half(t.dtype) or has_linear_rule(t) for t in tensors) or any(
-        "quant" in op or "nbits" in op for op in ops
-    )
+    return any(map(is_narrow_tensor, tensors)) or any("quant" in op or "nbits" in op for op in ops)
 
 
 def read_budget(budget: float | str | None) -> float | None:
@@ -64,16 +62,14 @@ def assess_model(
     half = Half(TYPES[as_type]) if as_type else None if narrow else Half("float16")
     with np.errstate(all="ignore"):
         study = Study(plan, stored, half)
-    return assess(study, inputs.preparation, bool(inputs.random), budget, seconds, progress)
+    return assess(study, inputs, budget, seconds, progress)
 
 
-def assess(
-    study: Study, preparation: Sequence[str], made_up: bool, budget: float | None, seconds: float, progress: Progress
-) -> Precision:
+def assess(study: Study, inputs: Inputs, budget: float | None, seconds: float, progress: Progress) -> Precision:
     with np.errstate(all="ignore"):
         tensors, weights, outputs = tensor_figures(study, progress), weight_figures(study), Outputs(study)
         errors = dict(zip((end.label for end in outputs.ends), outputs.errors(study.narrow), strict=True))
-        found = diagnose(outputs, tensors, weights, made_up, progress)
+        found = diagnose(outputs, tensors, weights, inputs, progress)
         doubts = list(_doubts(study, outputs))
         ranking = Ranking(outputs, tensors, found.cures, progress)
         ranked, keep = ranking.rank(seconds), ranking.keep(budget, seconds)
@@ -81,7 +77,9 @@ def assess(
         notes += on_answers(study.twin.model, study.exact, study.narrow)
     doubted = any(note.kind == "doubt" for note in notes)
     verdict: Verdict = "fault" if found.findings else "inconclusive" if doubted else "agree"
-    return Precision(study, verdict, found.findings, notes, errors, tensors, weights, ranked, keep, budget, preparation)
+    return Precision(
+        study, verdict, found.findings, notes, errors, tensors, weights, ranked, keep, budget, inputs.preparation
+    )
 
 
 def _doubts(study: Study, outputs: Outputs) -> Iterator[Note]:
@@ -112,10 +110,10 @@ def _remarks(
         yield Note("noise", f"{summary}, at {least:.0f} dB.", (index,))
     if guessed := [w for w in weights.values() if not w.measured and math.isfinite(w.sqnr)]:
         poorest = min(guessed, key=lambda figures: figures.sqnr)
+        why = "no float weights round to them" if study.paired else "the originals are not at hand (see --original)"
         summary = (
-            f"The rounding of {count(len(guessed), 'weight')} is not in these figures, as the originals are not at "
-            f"hand: `compare` with the float model measures it. Going by step sizes, the poorest keeps "
-            f"{poorest.sqnr:.0f} dB, at node {poorest.node}."
+            f"The rounding of {count(len(guessed), 'weight')} is not in these figures, as {why}. Going by step "
+            f"sizes, the poorest keeps {poorest.sqnr:.0f} dB, at node {poorest.node}."
         )
         yield Note("weights", summary, (poorest.node,))
 

@@ -4,23 +4,24 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from modeldbg.analysis.inspection.issues import group
 from modeldbg.analysis.inspection.quantisation import quantisation_issues
 from modeldbg.analysis.precision.figures import TensorFigures, WeightFigures
 from modeldbg.analysis.precision.halves import half_suspects
 from modeldbg.analysis.precision.outputs import Outputs, error_text, percent, worst
-from modeldbg.analysis.precision.ranges import Ranges
+from modeldbg.analysis.precision.ranges import HARM, Ranges
 from modeldbg.analysis.precision.sources import Source
 from modeldbg.analysis.precision.study import Study
 from modeldbg.analysis.precision.suspects import Suspect, Trial, sources_of
 from modeldbg.analysis.results import Finding, Note, Progress
 from modeldbg.graph import Node
+from modeldbg.tensors import Inputs
 from modeldbg.text import count, node_list
 
-_HARM = (0.03, 0.15)  # the least and most that a misfit range must cost; between them, more than all other noise
+_PLAIN_HARM = 0.15  # below this, a misfit range is a fault only if it costs more than all other noise
+_FEW = 2
 _BEYOND_NOISE = 0.4  # no usable model's logits are this far off
+_ECHOES = ("quantisation.arithmetic", "quantisation.weights")  # what those below also show as
 _UNUSABLE = ("quantisation.scale", "quantisation.bias_overflow")
 
 
@@ -35,21 +36,23 @@ def diagnose(
     outputs: Outputs,
     tensors: Mapping[str, TensorFigures],
     weights: Mapping[str, WeightFigures],
-    made_up: bool,
+    inputs: Inputs,
     progress: Progress,
 ) -> Diagnosis:
-    """`made_up` says that the input may be unlike anything that the model is meant for."""
     study, trial, found = outputs.study, Trial(outputs, progress), Diagnosis()
-    suspects = list(Ranges(outputs, tensors, _HARM[0]).suspects(weights))
-    if any(0 < suspect.limit <= _HARM[0] for suspect in suspects):
-        plain = [suspect for suspect in suspects if suspect.limit <= _HARM[0]]
-        noise = worst(outputs.replayed(study.without, sources_of(plain), trial.ends))
-        suspects = list(Ranges(outputs, tensors, float(np.clip(1.5 * noise, *_HARM))).suspects(weights))
-    suspects += half_suspects(study, tensors)
+    suspects = [*(() if study.half else Ranges(outputs, tensors).suspects(weights)), *half_suspects(study, tensors)]
     total = worst(outputs.errors(study.narrow, trial.ends))
     guilty = dict(trial.culprits([suspect for suspect in suspects if total >= suspect.limit / 2]))
+    if slight := [suspect for suspect, harm in guilty.items() if suspect.limit == HARM and harm < _PLAIN_HARM]:
+        noise = worst(outputs.replayed(study.without, sources_of(guilty), trial.ends))
+        guilty = {suspect: harm for suspect, harm in guilty.items() if suspect not in slight or harm > 1.5 * noise}
+    # An input that we made up, or scaled by a guess, may be unlike anything that the model is meant for.
+    at_input = any(study.wiring.chain(s.sources[0].key)[-1] in study.graph.inputs for s in suspects if s.by_input)
+    made_up = bool(inputs.random) or (at_input and any("a guess" in line for line in inputs.preparation))
     excused = [suspect for suspect in guilty if made_up and suspect.by_input]
-    for suspect in sorted(guilty.keys() - excused, key=lambda s: min(study.graph.rank[n.index] for n in s.nodes)):
+    if len(misfits := [s for s in guilty if s.by_input and not made_up]) > _FEW:
+        guilty = {s: harm for s, harm in guilty.items() if s not in misfits} | {_merged(misfits): trial.harm(misfits)}
+    for suspect in (suspect for suspect in guilty if suspect not in excused):
         found.findings.append(_finding(suspect, guilty[suspect]))
         found.cures.append(suspect.sources)
     _add_stored_faults(study, found)
@@ -62,7 +65,7 @@ def diagnose(
             f"The made-up input does not fit the ranges at {node_list(nodes)}, which adds to the error. Real data may: "
             f"give --input to have them judged. {excused[0].summary}"
         )
-        found.notes.insert(0, Note("unchecked", summary, nodes))
+        found.notes.insert(0, Note("unjudged", summary, nodes))
     if trial.untried:
         nodes = _indices(trial.untried)
         found.notes.insert(0, Note("doubt", f"Time ran out before {node_list(nodes)} had been tested.", nodes))
@@ -72,6 +75,14 @@ def diagnose(
         summary = f"The error, {error_text(linear)}, is too large to be called noise, but no one tensor explains it."
         found.notes.insert(0, Note("doubt", summary + " The input is made up: try real data." * made_up))
     return found
+
+
+def _merged(misfits: Sequence[Suspect]) -> Suspect:
+    """Many ranges that do not fit have one cause."""
+    nodes = [node for suspect in misfits for node in suspect.nodes]
+    summary = f"The ranges of {count(len(misfits), 'tensor')} do not fit this input. The first: {misfits[0].summary}"
+    advice = "Check that the input is prepared as the calibration data was, or calibrate on data like it."
+    return replace(misfits[0], sources=sources_of(misfits), nodes=nodes, summary=summary, advice=advice)
 
 
 def _indices(suspects: Sequence[Suspect]) -> tuple[int, ...]:
@@ -95,8 +106,8 @@ def _add_stored_faults(study: Study, found: Diagnosis) -> None:
         found.findings.append(replace(finding, nodes=tuple(sorted(ops)) or finding.nodes))
     spoilt = {index for finding in found.findings if finding.cause in _UNUSABLE for index in finding.nodes}
     found.findings[:] = sorted(
-        (f for f in found.findings if f.cause != "quantisation.arithmetic" or spoilt.isdisjoint(f.nodes)),
-        key=lambda finding: finding.nodes[:1],
+        (f for f in found.findings if f.cause not in _ECHOES or spoilt.isdisjoint(f.nodes)),
+        key=lambda finding: min((study.graph.rank[index] for index in finding.nodes), default=-1),
     )
 
 

@@ -109,6 +109,10 @@ def is_half(dtype: np.dtype[Any] | None) -> bool:
     return dtype is not None and dtype.itemsize == 2 and dtype.name in NARROW_FLOATS
 
 
+def is_narrow_tensor(tensor: Tensor) -> bool:
+    return is_quantised(tensor) or is_half(tensor.dtype) or has_linear_rule(tensor)
+
+
 def rounding_of(tensor: Tensor, stored: Value) -> Rounding | None:
     """How a tensor is rounded, given its value as stored. None for one that is held at full precision."""
     if not isinstance(stored, np.ndarray) or not stored.size:

@@ -14,6 +14,7 @@ from modeldbg.graph import Array, Node, Value
 from modeldbg.graph.structure import plain_name
 from modeldbg.interpreter import Plan
 from modeldbg.kernels import norm
+from modeldbg.kernels.reduce import total
 
 _MEANS = ("mean", "reducemean", "meanreduce", "globalaveragepool", "averagepool2d", "averagepool", "avgpool")
 _STAGED = (*_MEANS, "reducel2", "squareddifference", "softplus", "mish", "moments")
@@ -65,14 +66,14 @@ class Internals:
     def _kernel(self, call: Call) -> Any:
         if call.name in _KERNELS and call.args[0].dtype == np.float32:
             return _KERNELS[call.name](self.stage, *call.args, **call.params)
-        return self.stage("partial results", call.run())
+        return self.stage("sum" if call.name == "reduce" else "partial results", call.run())
 
 
 Stage = Callable[[str, Value], Value]
 
 
 def _sum_of_squares(stage: Stage, x: Array, axes: Sequence[int]) -> Array:
-    return stage("sum of squares", norm.total(stage("squares", np.square(x)), axes))
+    return stage("sum of squares", total(stage("squares", np.square(x)), axes))
 
 
 def _layer_norm(
@@ -87,7 +88,7 @@ def _layer_norm(
 ) -> Array:
     count = math.prod(x.shape[axis] for axis in axes)
     if centre:
-        x = stage("deviations", x - stage("mean", stage("sum", norm.total(x, axes)) / count))
+        x = stage("deviations", x - stage("mean", stage("sum", total(x, axes)) / count))
     variance = stage("variance", _sum_of_squares(stage, x, axes) / count + stage("epsilon", np.float32(epsilon)))
     y = stage("quotient", x / stage("deviation", np.sqrt(variance)))
     return y * (1 if scale is None else scale) + (0 if bias is None else bias)
@@ -104,17 +105,17 @@ def _local_response_norm(stage: Stage, x: Array, **params: Any) -> Array:
 def _exponentials(stage: Stage, x: Array, axes: Sequence[int]) -> tuple[Array, Array, Array]:
     shifted = stage("logits", norm.below_peak(x, axes))
     powers = stage("exponentials", np.exp(shifted))
-    return shifted, powers, stage("sum of exponentials", norm.total(powers, axes))
+    return shifted, powers, stage("sum of exponentials", total(powers, axes))
 
 
 def _softmax(stage: Stage, x: Array, *, axes: Sequence[int], beta: float = 1.0) -> Array:
-    _, powers, total = _exponentials(stage, x * np.float32(beta), axes)
-    return powers / total
+    _, powers, summed = _exponentials(stage, x * np.float32(beta), axes)
+    return powers / summed
 
 
 def _log_softmax(stage: Stage, x: Array, *, axes: Sequence[int]) -> Array:
-    shifted, _, total = _exponentials(stage, x, axes)
-    return shifted - np.log(total)
+    shifted, _, summed = _exponentials(stage, x, axes)
+    return shifted - np.log(summed)
 
 
 def _softplus(stage: Stage, x: Array) -> Array:

@@ -1,7 +1,9 @@
 """The ways in which a quantised tensor's range goes wrong."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
 
 import numpy as np
 
@@ -12,22 +14,27 @@ from modeldbg.analysis.precision.outputs import Outputs, percent, relative_error
 from modeldbg.analysis.precision.sources import Source
 from modeldbg.analysis.precision.suspects import Suspect
 from modeldbg.analysis.precision.twin import WEIGHTED
+from modeldbg.analysis.tolerance import NARROW_FLOATS
 from modeldbg.graph import Node
 from modeldbg.graph.structure import plain_name
 from modeldbg.text import count, listing
 
 POOR = 15.0  # dB. A well-calibrated 8-bit tensor has 25 to 45.
+HARM = 0.03  # the least that a misfit range must cost the output
 _RUINOUS = 0.3  # the harm at which a few collapsed channels, which healthy models have too, are a fault
 _SUDDEN = 3.0  # times further out of range than the tensors before it: no input does that to one layer
 
 
 class Ranges:
-    """Finds suspects, the most telling causes first, so that no tensor is in two. `limit` is the harm that counts."""
+    """Finds suspects, the most telling causes first, so that no tensor is in two."""
 
-    def __init__(self, outputs: Outputs, figures: Mapping[str, TensorFigures], limit: float) -> None:
-        self.outputs, self.study, self.figures, self.limit = outputs, outputs.study, figures, limit
+    def __init__(self, outputs: Outputs, figures: Mapping[str, TensorFigures]) -> None:
+        self.outputs, self.study, self.figures = outputs, outputs.study, figures
         self.grids = {key: grid for key in figures if isinstance(grid := self.study.rounded.get(key), Grid)}
         self.claimed: set[str] = set()
+        computed = [key for key in self.grids if self.study.by_key[key].owner.family not in ("movement", "quantise")]
+        layers = [key for key in computed if self._origin(key) not in self.study.graph.inputs]
+        self._ranks, self._fills = [self._rank(key) for key in layers], [self._fill(key) for key in layers]
 
     def suspects(self, weights: Mapping[str, WeightFigures]) -> Iterator[Suspect]:
         softmaxes = (node for node in self.study.nodes if plain_name(node).endswith("softmax"))
@@ -106,7 +113,7 @@ class Ranges:
         sources = self._claim(keys)
         # An output that cannot hold a part's whole range is wrong whatever this input happens to give.
         shown = any(end.key in study.wiring.copies(key) for end in self.outputs.ends)
-        limit = 0.0 if shown and min(spans.values()) < 4 * grid.step else self.limit
+        limit = 0.0 if shown and min(spans.values()) < 4 * grid.step else HARM
         return Suspect("quantisation.shared_scale", sources, self._nodes(keys), summary, advice, limit)
 
     def _origin(self, key: str) -> str:
@@ -121,37 +128,40 @@ class Ranges:
         figures, grid = self.figures[key], self.grids[key]
         if squasher(self.study, key) and grid.step <= 1 / 128 and not figures.clipped:
             return None  # no range would suit probabilities better
+        if figures.sqnr >= POOR and not figures.collapsed_channels:
+            return None
         values = f"its values run from {figures.least:.3g} to {figures.most:.3g}"
         holds = f"{quoted(self._origin(key))} holds {grid.low:.3g} to {grid.high:.3g}"
-        fill, before = self._fill(key), [self._fill(k) for k in self._feeders(key)]
+        fill, before = self._fill(key), self._fills[: bisect_left(self._ranks, self._rank(key))]
         # The first layer answers to the input alone, so only a far greater misfit can be told from a strange input.
         sudden = _SUDDEN * (1 if before else 4)
-        limit, given = self.limit, self._origin(key) in self.study.graph.inputs
+        limit, given = HARM, self._origin(key) in self.study.graph.inputs
         advice = "Calibrate on data like this, or keep this node in float."
         if figures.sqnr < POOR and figures.clipped and fill > 1.1:
             cause, by_input = "clipping", fill < sudden * max([1, *before])
             summary = f"{holds}, but {values}: {percent(figures.clipped)} of them are clipped."
         elif figures.sqnr < POOR or (figures.flushed > 0.5 and figures.collapsed_channels):
-            cause, by_input = "collapsed", fill * 4 * sudden > min([1, *before])
+            cause, by_input = "collapsed", fill * 4 * sudden > min(1, median(before or [1]))
             summary = (
                 f"{holds} in steps of {grid.step:.3g}, but {values}: {percent(figures.flushed)} of them round to "
                 f"zero, and it uses {count(figures.levels or 0, 'level')}."
             )
             advice = "An outlier may have set its range. Calibrate by percentile, or keep this node in float."
-        elif figures.collapsed_channels:
+        else:
             cause, by_input, limit = "channels", False, _RUINOUS
             summary = (
                 f"{holds} in steps of {grid.step:.3g}, which is too coarse for "
                 f"{count(figures.collapsed_channels, 'channel')} of small values that later nodes magnify."
             )
             advice = "Even out its channels' ranges (cross-layer equalisation), use 16 bits, or keep it in float."
-        else:
-            return None
         if given:
             advice = "Check that the input is scaled as the calibration data was."
         sources, glaring = self._claim([key]), figures.sqnr < COLLAPSED
         nodes = self._nodes([key])
         return Suspect(f"quantisation.{cause}", sources, nodes, summary, advice, limit, by_input or given, glaring)
+
+    def _rank(self, key: str) -> int:
+        return self.study.graph.rank[self.figures[key].node]
 
     def _fill(self, key: str) -> float:
         """How far a tensor's float values reach, as a share of its range on that side of zero."""
@@ -159,21 +169,9 @@ class Ranges:
         sides = ((figures.most, grid.high), (-figures.least, -grid.low))
         return max(reach / max(room, grid.step * 16) for reach, room in sides)
 
-    def _feeders(self, key: str) -> list[str]:
-        """The nearest quantised tensors that the model computes before this one."""
-        graph, wiring, found = self.study.graph, self.study.wiring, []
-        stack, seen = list(graph.producer[key].reads), set()
-        while stack:
-            read = stack.pop()
-            if read not in seen and read in self.study.floats and wiring.chain(read)[-1] in graph.producer:
-                seen.add(read)
-                found += [read] * (read in self.grids)
-                stack += () if read in self.grids else graph.producer[read].reads
-        return found
-
     def _weights(self, figures: WeightFigures) -> Suspect | None:
         least = figures.worst_channel_sqnr
-        if least is None or (figures.sqnr >= POOR and least >= COLLAPSED):
+        if least is None or figures.type in NARROW_FLOATS or (figures.sqnr >= POOR and least >= COLLAPSED):
             return None
         source = self.study.by_key[figures.key]
         summary = (
@@ -181,7 +179,7 @@ class Ranges:
             f"{least:.0f} dB."
         )
         advice = "Quantise these weights with a scale for each channel, or keep this node in float."
-        return Suspect("quantisation.weights", [source], [source.owner], summary, advice, max(self.limit, 0.1))
+        return Suspect("quantisation.weights", [source], [source.owner], summary, advice, 0.1)
 
     def _arithmetic(self, source: Source) -> Suspect | None:
         local = self.figures[source.key].local
@@ -192,7 +190,7 @@ class Ranges:
             "which rounding its output does not explain."
         )
         advice = "Look for a sum that overflows, or a bias whose scale is not the input's times the weights'."
-        return Suspect("quantisation.arithmetic", [source], [source.node], summary, advice, self.limit, glaring=True)
+        return Suspect("quantisation.arithmetic", [source], [source.node], summary, advice, HARM, glaring=True)
 
 
 def _reach(part: Slice) -> float:

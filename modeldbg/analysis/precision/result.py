@@ -62,7 +62,10 @@ class Precision:
         label = max(self.outputs, key=self.outputs.__getitem__, default="")
         which = f", at {label}," if len(self.outputs) > 1 else ""
         size = f"The output error{which} is {error_text(self.error)}."
-        return f"{count(len(self.findings), 'finding')}. {size}" if self.findings else f"no fault found. {size}"
+        if self.findings:
+            return f"{count(len(self.findings), 'finding')}. {size}"
+        unjudged = any(note.kind == "unjudged" for note in self.notes)
+        return f"no fault found{', but some ranges need a real input to be judged' * unjudged}. {size}"
 
     @property
     def advice(self) -> str:
@@ -141,7 +144,9 @@ class Precision:
         def decibels(value: float | None) -> float | None:
             return round(value, 1) if value is not None and math.isfinite(value) else None
 
-        ranked = [[r.node, r.op, r.name, shown(r.gain and round(r.gain, 3) + 0.0), shown(r.alone)] for r in self.ranking]
+        ranked = [
+            [r.node, r.op, r.name, shown(r.gain and round(r.gain, 3) + 0.0), shown(r.alone)] for r in self.ranking
+        ]
         tensors = [
             [t.node, t.key, t.step, decibels(t.local and t.local.sqnr), decibels(t.carried.sqnr), shown(t.clipped),
              shown(t.flushed), t.levels, t.collapsed_channels]

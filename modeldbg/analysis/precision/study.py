@@ -50,7 +50,7 @@ class Study:
         plan: Plan,
         stored: Mapping[str, Value],
         half: Half | None = None,
-        originals: Callable[[Twin], Mapping[str, Array]] = lambda twin: {},
+        originals: Callable[[Twin], Mapping[str, Array]] | None = None,
         seen: Mapping[str, Limits] | None = None,
     ) -> None:
         self.model, self.stored, self.half = plan.model, stored, half
@@ -58,14 +58,14 @@ class Study:
         self.graph, self.filed = self.twin.model.graph, self.twin.filed.graph
         constants = self.twin.constant_nodes(self.graph)
         self.nodes = [node for node in self.graph.order if node not in constants]
-        self.originals = originals(self.twin)
+        self.paired, self.originals = originals is not None, originals(self.twin) if originals else {}
         self.inputs = {key: real(self.filed.tensors[key], stored[key]) for key in self.graph.inputs}
         self.exact = ChainMap(self._run(self.nodes, {**self.inputs, **self.originals}), self.inputs)
         self.floats = frozenset(key for key in self.exact if _is_real(self.exact[key]) and self._has_units(key))
         self.rounded = self._emulated(half) if half else self._declared()
         self.wiring = Wiring(self.graph, self.floats, self.rounded)
         self._entrances = {index: way.node for index, way in entrances(self.model).items()}
-        self.sources = sorted(self._sources(), key=lambda source: self.graph.rank[source.node.index])
+        self.sources = sorted(self._sources(), key=lambda s: (self.graph.rank[s.node.index], s.kind, s.key))
         self.by_key = {source.key: source for source in self.sources if source.kind != "inside"}
 
     @cached_property
@@ -91,8 +91,7 @@ class Study:
 
     def constant(self, key: str) -> Value:
         """A constant of the twin."""
-        run = Execution(self.twin, {}, nodes=())
-        return run.read(run.root, key)
+        return constant_of(self.twin, key)
 
     def only(self, sources: Iterable[Source]) -> Mapping[str, Value]:
         """A run in float but for `sources`."""
@@ -204,15 +203,19 @@ class Study:
                 yield inside_source(node)
 
 
+def constant_of(plan: Plan, key: str) -> Value:
+    """A tensor of the main graph that is stored, or made from stored ones."""
+    run = Execution(plan, {}, nodes=())
+    return run.read(run.root, key)
+
+
 def stored_weight(twin: Twin, key: str) -> tuple[str, Rounding] | None:
     """The narrow constant that an op's constant input is made from, and its rounding."""
     graph = twin.filed.graph
     while True:
         tensor, maker = graph.tensors[key], graph.producer.get(key)
         if tensor is not twin.model.graph.tensors[key] or (maker and maker.family == "constant"):
-            run = Execution(twin.original, {}, nodes=())
-            if found := rounding_of(tensor, run.read(run.root, key)):
-                return key, found
+            return (key, found) if (found := rounding_of(tensor, constant_of(twin.original, key))) else None
         if maker is None or maker.family not in ("quantise", "movement") or not maker.reads:
             return None
         key = maker.reads[0]

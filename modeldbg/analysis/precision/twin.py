@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from modeldbg.analysis.precision import onnx_forms
-from modeldbg.analysis.precision.grids import Grid, has_linear_rule, is_half, is_quantised, real, rounding_of
+from modeldbg.analysis.precision.grids import Grid, is_half, is_narrow_tensor, is_quantised, real, rounding_of
 from modeldbg.errors import Unsupported
 from modeldbg.formats.binding import Call, Op, Site
 from modeldbg.formats.nnef.quantisation import RULE
@@ -116,7 +116,7 @@ def is_hybrid(format: str, graph: Graph, node: Node) -> bool:
 
 def _widened(format: str, graph: Graph) -> Graph:
     def wide(tensor: Tensor) -> Tensor:
-        if not (is_quantised(tensor) or is_half(tensor.dtype) or has_linear_rule(tensor)):
+        if not is_narrow_tensor(tensor):
             return tensor
         hybrid = tensor.constant and any(is_hybrid(format, graph, node) for node in graph.consumers[tensor.key])
         load = (lambda: (real_weights if hybrid else real)(tensor, tensor.data)) if tensor.constant else None
