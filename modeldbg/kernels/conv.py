@@ -47,19 +47,19 @@ def conv(
     _check_channels(x, weights, weights.shape[1] * groups, groups, channels_last)
     travel = slides(x.shape, weights.shape[2:], strides, dilations, padding, channels_last)
     x_zero, weight_zero = np.asarray(zero_points[0]), np.asarray(zero_points[1])
+    weight_zero = weight_zero.reshape(-1, *[1] * (weights.ndim - 1))
+    # The input's zero point may differ on every run, so it must not be part of the tag of the packed weights.
+    dtype = _sum_type(x, x_zero, weights, weight_zero, tuple(range(1, weights.ndim)))
     by_channel = channels_last and groups > 1 and weights.shape[1] == 1
 
     def pack() -> Array:
-        """In the type of the sum."""
-        zero = weight_zero.reshape(-1, *[1] * (weights.ndim - 1))
-        dtype = _sum_type(x, x_zero, weights, zero, tuple(range(1, weights.ndim)))
-        ordered = centred(weights.transpose(0, *range(2, weights.ndim), 1) if channels_last else weights, zero, dtype)
+        ordered = centred(np.moveaxis(weights, 1, -1) if channels_last else weights, weight_zero, dtype)
         if by_channel:
             return contiguous(np.moveaxis(ordered[..., 0], 0, -1))
         return ordered.reshape(groups, len(weights) // groups, -1)
 
-    packed = prepared(weights, ("conv", x.dtype, groups, channels_last, tag_of(x_zero), tag_of(weight_zero)), pack)
-    source = padded(x, x_zero, packed.dtype, travel, channels_last)
+    packed = prepared(weights, ("conv", dtype, groups, channels_last, tag_of(weight_zero)), pack)
+    source = padded(x, x_zero, dtype, travel, channels_last)
     out = depthwise(source, packed, travel) if by_channel else multiply_patches(source, packed, travel, channels_last)
     return _finish(out, bias, clamp, channels_last)
 

@@ -21,7 +21,9 @@ def softmax(x: Array, *, axes: Sequence[int], beta: float = 1.0) -> Array:
 
 def log_softmax(x: Array, *, axes: Sequence[int]) -> Array:
     out = below_peak(x, axes)
-    out -= np.log(total(np.exp(out), axes))
+    # The peak's own 1 is kept out of the sum, where it would swallow the others when they are tiny.
+    peaks = out == 0
+    out -= np.log1p(total(np.exp(out) - peaks, axes) + (total(peaks, axes) - 1).astype(out.dtype))
     return out
 
 

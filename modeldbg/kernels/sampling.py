@@ -101,8 +101,7 @@ class Sampling:
     def _filter(self, distance: Array) -> Array:
         if self.method == "linear":
             return np.maximum(1 - distance, 0)
-        a, d = self.cubic_coefficient, distance  # Keys's cubic convolution
-        return np.select([d < 1, d < 2], [((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * (d - 2) ** 2])
+        return cubic_weights(distance, self.cubic_coefficient)
 
     @cached_property
     def identity(self) -> bool:
@@ -122,3 +121,8 @@ class Sampling:
             np.add.at(matrix, (np.arange(len(cells))[:, None], cells - first), weights)
             found.append((slice(start, start + 32), slice(first, end), matrix))
         return found
+
+
+def cubic_weights(d: Array, a: float) -> Array:
+    """Keys's cubic convolution at distances `d`, with the coefficient `a`."""
+    return np.select([d < 1, d < 2], [((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * (d - 2) ** 2])

@@ -3,8 +3,9 @@ import weakref
 import numpy as np
 import pytest
 
-from modeldbg.kernels import memory
+from modeldbg.kernels import cache, memory
 from modeldbg.kernels.cache import freeze, prepared
+from modeldbg.kernels.conv import conv
 from modeldbg.kernels.memory import empty
 
 SHAPE = (300, 301)
@@ -47,3 +48,13 @@ def test_what_is_remembered_goes_with_its_constant():
     watchers = [weakref.ref(constant), weakref.ref(prepared(constant, "copy", constant.copy))]
     del constant
     assert [watcher() for watcher in watchers] == [None, None]
+
+
+def test_weights_are_packed_once_whatever_the_zero_point_of_the_input():
+    x, weights = np.ones((1, 2, 3), np.uint8), freeze(np.ones((2, 2, 1), np.int8))
+    place = {"strides": [1], "dilations": [1], "padding": [(0, 0)], "channels_last": False}
+    kept = set()
+    for zero in range(5):
+        assert (conv(x, weights, zero_points=(zero, 0), **place) == 2 * (1 - zero)).all()
+        kept.add(len(cache._entries[id(weights)]))
+    assert len(kept) == 1

@@ -13,7 +13,6 @@ from tests.formats.onnx.running import assert_close, run
 EXCEPTIONS = {
     r"bernoulli.*": "the expected values are one particular random draw",
     r"(logsoftmax_small_log_probability|sce_small_loss)_.*expanded.*": "log(1 + tiny) is 0 in the expanded graph",
-    r"logsoftmax_small_log_probability_float(32|64)_.*": "no absolute error is allowed on a value under one ulp of 1",
     r"attention_4d_causal_fp16_expanded": "one float16 ulp: the expected values were not rounded between nodes",
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "the expected values are wrong for a window that overhangs; ONNX Runtime agrees with us"

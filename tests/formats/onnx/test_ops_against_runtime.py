@@ -263,6 +263,30 @@ def test_the_quantisers_own_ops(agrees, dtype):
         agrees("QLinearAveragePool", x, *first, *result, channels_last=channels_last, kernel_shape=[2, 2], **options)
 
 
+@many
+@given(
+    st.integers(2, 3).flatmap(lambda rank: numbers(rank, 1, 5)),
+    st.sampled_from(["linear", "nearest", "cubic"]),
+    st.sampled_from(["zeros", "border", "reflection"]),
+    flag,
+    st.booleans(),
+)
+def test_grid_sample(agrees, sizes, mode, padding_mode, align_corners, ties):
+    assume(mode != "cubic" or len(sizes) == 2)  # all that the runtime has
+    grid = floats(2, *[4] * len(sizes), len(sizes))
+    options = {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners}
+    agrees("GridSample", floats(2, 3, *sizes), (grid * 4).round() / 4 if ties else grid, opset=22, **options)
+
+
+@given(numbers(2, 1, 2), numbers(2, 1, 2), numbers(4, 0, 2), st.integers(1, 2), st.integers(1, 2), st.booleans())
+def test_deformed_convolution(agrees, strides, dilations, pads, group, offset_group, masked):
+    stops = (np.add([7, 6], pads[:2]) + pads[2:] - np.multiply([2, 1], dilations) - 1) // strides + 1
+    offsets, mask = floats(2, offset_group * 12, *stops), floats(2, offset_group * 6, *stops)
+    inputs = [floats(2, 4, 7, 6), floats(6, 4 // group, 3, 2), offsets, floats(6), *[mask] * masked]
+    window = {"strides": strides, "dilations": dilations, "pads": pads}
+    agrees("DeformConv", *inputs, opset=22, group=group, offset_group=offset_group, **window)
+
+
 X = floats(2, 4, 3, 5)
 STATISTICS = [floats(4), -floats(4), floats(4) / 2, np.abs(floats(4))]
 SPECIFIC = [
@@ -310,9 +334,8 @@ SPECIFIC = [
     (11, "DynamicQuantizeLinear", [X * 0], {"outputs": 3}),
     (12, "Celu", [X], {"alpha": 2.0}),
     (14, "Trilu", [X, np.int64(1)], {"upper": 0}),
-    (16, "GridSample", [X, floats(2, 3, 3, 2)], {}),
-    (16, "GridSample", [X, floats(2, 3, 3, 2)], {"mode": "bicubic", "padding_mode": "reflection"}),
-    (16, "GridSample", [X, floats(2, 3, 3, 2)], {"mode": "nearest", "padding_mode": "border", "align_corners": 1}),
+    (16, "GridSample", [X, floats(2, 3, 3, 2)], {"mode": "bicubic"}),
+    (17, "STFT", [floats(2, 32), np.int64(4), floats(8), np.int64(8)], {}),
     (17, "DFT", [floats(2, 4, 3, 1)], {}),
     (17, "STFT", [floats(1, 32, 1), np.int64(4), floats(8)], {}),
     (7, "Affine", [X], {"alpha": 2.0, "beta": 1.0}),

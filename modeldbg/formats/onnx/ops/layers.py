@@ -1,15 +1,17 @@
-"""Convolutions, pools and matrix products."""
+"""Sliding windows and matrix products."""
 
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from modeldbg.formats.binding import OpTable, Site
+from modeldbg.formats.onnx import reference
 from modeldbg.formats.onnx.ops.shape import Ints
 from modeldbg.graph import Array, Value
 from modeldbg.kernels import conv as convolutions
 from modeldbg.kernels import matmul as products
 from modeldbg.kernels import pool as pools
+from modeldbg.kernels.warp import deformed_conv
 
 op = OpTable()
 
@@ -50,6 +52,33 @@ def conv(
     """The quantised convolutions come here too, with `zero_points`, for their accumulator."""
     window = geometry(x, auto_pad, pads, strides, dilations)
     return site.call(convolutions.conv, x, weights, bias, groups=group, zero_points=zero_points, **window)
+
+
+@op("DeformConv")
+def deform_conv(
+    site: Site,
+    x: Array,
+    weights: Array,
+    offsets: Array,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    *,
+    dilations: Ints | None = None,
+    group: int = 1,
+    kernel_shape: Ints | None = None,
+    offset_group: int = 1,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Array:
+    window = geometry(x, "NOTSET", pads, strides, dilations)
+    del window["channels_last"]
+    return site.call(deformed_conv, x, weights, bias, offsets, mask, groups=group, offset_groups=offset_group, **window)
+
+
+@op("STFT")
+def stft(site: Site, signal: Array, *others: Array | None, onesided: bool = True) -> Value:
+    """PyTorch leaves the last axis off a real signal, which ONNX Runtime allows and onnx.reference does not."""
+    return reference.evaluate(site, signal[..., None] if signal.ndim == 2 else signal, *others)
 
 
 @op("ConvTranspose")

@@ -9,7 +9,7 @@ from modeldbg.errors import InputError
 from modeldbg.formats.binding import OpTable, Site
 from modeldbg.formats.onnx.ops.shape import Ints
 from modeldbg.graph import Array
-from modeldbg.kernels import detection
+from modeldbg.kernels import detection, warp
 from modeldbg.kernels import resize as kernels
 from modeldbg.kernels.integers import to_integers
 
@@ -106,6 +106,22 @@ def _resize(site: Site, x: Array, targets: Targets, **params: Any) -> Array:
     given = None if None in scales else scales
     y = site.call(kernels.resize, x, axes=tuple(changed), sizes=sizes, scales=given, coordinate_type="exact", **params)
     return y if y.dtype == x.dtype else site.call(to_integers, y, dtype=x.dtype, rounding="even")
+
+
+@op("GridSample")
+def grid_sample(
+    site: Site,
+    x: Array,
+    grid: Array,
+    *,
+    align_corners: bool = False,
+    mode: Literal["linear", "nearest", "cubic", "bilinear", "bicubic"] = "linear",
+    padding_mode: warp.Border = "zeros",
+) -> Array:
+    method: Any = mode.removeprefix("bi")  # as opset 16 spells them
+    wide = x.astype(np.result_type(x, np.float32), copy=False)
+    y = site.call(warp.grid_sample, wide, grid, method=method, border=padding_mode, align_corners=bool(align_corners))
+    return y.astype(x.dtype, copy=False)
 
 
 @op("RoiAlign")
