@@ -55,6 +55,8 @@ def _gap(region: "Region", key: str, ours: Array, theirs: Array) -> Gap:
         with np.errstate(over="ignore"):
             ours = ours.astype(theirs.dtype)  # carried wide, but stored narrow
     quantisation = region.graph.tensors[key].quantisation
+    if quantisation and ours.dtype.kind == "f" and theirs.dtype.kind != "f":
+        ours = quantisation.quantise(ours, theirs.dtype)
     metrics = measure(ours, theirs, quantisation)
     allowed = allowance(region.graph, key, ours, metrics, direct=region.is_direct(key))
     if key in region.printed:
@@ -90,7 +92,7 @@ def judge(region: "Region") -> Judgement:
     if not outside:
         if any(_drowned(region, key, found[key]) for key in failing):
             return verdict("inconclusive", "rounding alone changes it as much as a fault would", failing)
-        return verdict("agree", "it is within the rounding noise measured for these nodes")
+        return verdict("agree", "" if region.printed else "it is within the rounding noise measured for these nodes")
     if all(_slight(region, key, found[key]) for key in outside):
         return verdict("agree", "it is a little above usual rounding, as a fast approximation is", outside)
     if any(_certain(region, key, found[key]) for key in outside):

@@ -15,7 +15,7 @@ from modeldbg.graph import Array, Graph, Node, Tensor, Value
 from modeldbg.graph.quantisation import integer_range
 from modeldbg.interpreter import Plan, Variant, Vary
 
-CARRIES_WIDE = "it carries float32 between float16 nodes"
+CARRIES_WIDE = "it carries float32 between nodes, where the file has a narrower type"
 # A few units in the last place of each type.
 _WOBBLE = {"float64": 2.0**-50, "float32": 2.0**-21, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 _SUMMING = ("conv", "matmul", "reduce", "pool", "recurrent", "custom", "other")
@@ -34,13 +34,18 @@ def carry_wide() -> Vary:
     return everywhere(Variant(hook=lambda call: call.args[0] if call.name == "narrow" else call.run()))
 
 
+def rounding_by(rule: str) -> Vary:
+    """Requantise by another rule, in each kernel that has it."""
+    return everywhere(Variant(hook=partial(_round_by, rule)))
+
+
 def legal_evaluations(plan: Plan, calls: Sequence[Call], quantised: bool) -> Iterator[tuple[str, Vary]]:
     """Each named way to differ that applies to nodes which made `calls`."""
     if any(call.name == "narrow" for call in calls):
         yield CARRIES_WIDE, carry_wide()
     rules = {rule: None for call in calls for rule in _rounding_rules(call)}
     for rule in rules:
-        yield f"it uses the rounding rule {rule!r}", everywhere(Variant(hook=partial(_round_by, rule)))
+        yield f"it uses the rounding rule {rule!r}", rounding_by(rule)
     for call in calls:
         if call.name == "resize" and call.get("method") != "nearest":
             for kind in choices(call.kernel)["coordinate_type"][1:]:
@@ -65,8 +70,8 @@ def _coordinates_in(kind: str, call: Call) -> Any:
     return (call.with_params(coordinate_type=kind) if smooth else call).run()
 
 
-def in_float(plan: Plan) -> Variant:
-    """Dequantise a node's inputs, run its float form, and quantise its outputs."""
+def in_float(plan: Plan, requantise: bool = True) -> Variant:
+    """Dequantise a node's inputs, run its float form, and quantise its outputs or leave them real."""
 
     def plain(tensors: Sequence[Tensor | None]) -> tuple[Tensor | None, ...]:
         float32 = np.dtype(np.float32)
@@ -78,7 +83,9 @@ def in_float(plan: Plan) -> Variant:
         real = [t.real(x) if t and x is not None else x for t, x in zip(site.inputs, inputs, strict=True)]
         result = bound(replace(site, inputs=plain(site.inputs), outputs=plain(site.outputs)), *real)
         pairs = zip(site.outputs, result if isinstance(result, tuple) else (result,), strict=False)
-        return tuple(t.quantisation.quantise(y, t.dtype) if t and t.quantisation else y for t, y in pairs)
+        return tuple(
+            t.quantisation.quantise(y, t.dtype) if requantise and t and t.quantisation else y for t, y in pairs
+        )
 
     return Variant(op=op)
 

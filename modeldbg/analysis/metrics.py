@@ -118,6 +118,10 @@ def as_array(value: Value) -> Array:
     return np.zeros(0, np.float32) if value is None or isinstance(value, list | tuple) else np.asarray(value)
 
 
+def same_values(a: Value, b: Value) -> bool:
+    return a is b or bool(np.array_equal(as_array(a), as_array(b)))
+
+
 def measure_values(reference: Value, suspect: Value, quantisation: Quantisation | None = None) -> Metrics:
     """`measure`, for sequences and optionals too."""
     return measure(as_array(reference), as_array(suspect), quantisation)

@@ -82,7 +82,8 @@ class Region:
         """Our values for the observed tensors, or with `keep` for all. `given` overrides what the nodes are fed."""
         nodes = self.nodes if nodes is None else nodes
         fed = overlay(given, self.given) if given else self.given
-        run = Execution(self.plan, fed, nodes=nodes, state=dict(state or self.state or {}), vary=vary)
+        state = dict(state or self.state or {})
+        run = Execution(self.plan, fed, nodes=nodes, state=state, vary=vary, borrows=not (vary or given))
         run.root.overrides = self.observed
         readers = Counter(key for node in nodes for key in node.reads)
         ours: dict[str, Value] = {}

@@ -94,6 +94,7 @@ class Comparison:
     local: Mapping[str, Value] = field(repr=False)  # each node or region run on the suspect's own inputs
     other: Model | None = None  # the second model, if the suspect is one
     pairs: Sequence[Pair] = field(default=(), repr=False)
+    runs: Any = field(default=None, repr=False)  # for two models: each one's own run, and their matching
     preparation: Sequence[str] = ()  # how each input was made, a line each
     details: Mapping[str, Any] = field(default_factory=dict, repr=False)  # further sections of the JSON result
 

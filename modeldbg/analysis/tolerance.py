@@ -29,6 +29,8 @@ class Allowance:
             return np.array_equal(expected, observed)  # metrics work in float64, which cannot tell these apart
         if stored_error(metrics) <= self.absolute:
             return True
+        if metrics.steps is None and metrics.max_abs > 1.001 * (self.absolute + self.relative * metrics.peak):
+            return False
         return bool(self.relative) and not self.breaches(expected, observed).any()
 
     def breaches(self, expected: Array, observed: Array) -> Array:

@@ -92,9 +92,13 @@ def _against_model(
     pins: Mapping[str, str] | None,
 ) -> Comparison:
     from modeldbg.analysis.pairs import compare_models
+    from modeldbg.analysis.precision import with_precision
 
     second = plan_of(as_model(other))
-    return compare_models(plan, second, given, runtime=runtime, reference_runtime=reference, pins=pins, inquiry=inquiry)
+    found = compare_models(
+        plan, second, given, runtime=runtime, reference_runtime=reference, pins=pins, inquiry=inquiry
+    )
+    return with_precision(found, given, inquiry.progress)
 
 
 def _against_recording(
@@ -111,7 +115,7 @@ def _against_recording(
 
     found = compare_recorded(plan, given.values, read, inquiry, reference, frozenset(given.random))
     if source is not None and given.random and set(given.random) <= set(recordings[-1].values):
-        return replace(found, preparation=(f"The inputs are those recorded in {recordings[-1].name}.",))
+        return replace(found, preparation=(f"as recorded in {recordings[-1].name}",))
     return replace(found, preparation=given.preparation)
 
 

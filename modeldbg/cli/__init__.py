@@ -1,5 +1,7 @@
 """The command line: arguments to API calls."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -9,6 +11,9 @@ def main() -> None:
     """Run a command. Status 1 means a fault, so every error, ours included, must end with 2."""
     # Our matrices are small, and the runtime's worker needs the other cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing and reading a graph make many objects and no garbage, and none is worth collecting at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     from modeldbg.cli.app import app
     from modeldbg.errors import ModeldbgError

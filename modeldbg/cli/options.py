@@ -88,7 +88,10 @@ def check_outputs(outputs: Iterable[Path | None], *inputs: str | Path | None) ->
     if len({output.resolve() for output in wanted}) < len(wanted):
         raise InputError("Two outputs have the same file name; give each its own.")
     for output in wanted:
-        check_output(output, [source for source in inputs if source])
+        # --input may be NAME=FILE.
+        check_output(
+            output, [part for source in inputs if source for part in (source, str(source).partition("=")[2] or source)]
+        )
 
 
 def save(result: "Saved", json: Path | None, report: Path | None, budget: float = 5, no_values: bool = False) -> None:

@@ -22,8 +22,7 @@ def run(
     option: o.RuntimeSettingOption = None,
 ) -> None:
     """Run MODEL, describe its outputs, and save every tensor."""
-    files = [text for item in inputs or () for text in (item, item.partition("=")[2]) if text]
-    o.check_outputs([save], model, *files)
+    o.check_outputs([save], model, *(inputs or ()))
     with ExitStack() as stack:
         chosen, _ = o.start_runtimes(stack, model, runtime, None, python, option)
         from modeldbg.api.run import run

@@ -1,10 +1,11 @@
 """How a tensor's stored integers stand for real numbers."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,8 @@ class Quantisation:
         return np.asarray(np.clip(np.nan_to_num(levels), *integer_range(dtype))).astype(dtype)
 
 
-def integer_range(dtype: DTypeLike) -> tuple[int, int]:
+@cache
+def integer_range(dtype: Any) -> tuple[int, int]:
     """The lowest and highest value of an integer type, the sub-byte ones included."""
     if np.dtype(dtype).kind in "iu":
         info = np.iinfo(np.dtype(dtype).name)

@@ -1,6 +1,7 @@
 """The run loop. It keeps its own call stack, so it can pause anywhere and has no recursion limit."""
 
-from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import GeneratorType
 from typing import Any
@@ -27,7 +28,14 @@ class NodeError(ModeldbgError):
         super().__init__(f"{where}{node} {'cannot be run' if self.unsupported else 'failed'}: {self.reason}")
 
 
-@dataclass(eq=False)
+@contextmanager
+def _arithmetic() -> Iterator[None]:
+    with np.errstate(all="ignore"):  # which also puts the buffer size back
+        np.setbufsize(1024)  # NumPy copies broadcast rows that are shorter than its buffer
+        yield
+
+
+@dataclass(eq=False, repr=False)
 class Frame:
     """One run through a graph, paused before `nodes[position]`."""
 
@@ -49,12 +57,16 @@ class Frame:
     def __str__(self) -> str:
         return self.label if self.iteration is None else f"{self.label}, iteration {self.iteration}"
 
+    def __repr__(self) -> str:
+        return f"<{str(self) or 'main graph'}: before {self.node or 'its end'}>"
+
 
 class Execution:
     """A run of a graph, or of some of its nodes, that advances one node at a time.
 
     `state` holds the model's variables and is updated in place: pass the same one again to carry them over.
     `values` receives the tensors that are made: a `Store` keeps them, and those of subgraphs, within a budget.
+    With `borrows` off, as for a what-if run, only nodes that were borrowed before may go to an outside runtime.
     """
 
     def __init__(
@@ -67,9 +79,10 @@ class Execution:
         state: dict[Any, Value] | None = None,
         vary: Vary | None = None,
         values: MutableMapping[str, Value] | None = None,
+        borrows: bool = True,
     ) -> None:
         graph = graph or plan.model.graph
-        self.plan, self.vary = plan, vary
+        self.plan, self.vary, self._borrows = plan, vary, borrows
         self.state = {} if state is None else state
         self.root = Frame(
             graph, graph.order if nodes is None else nodes, given, values={} if values is None else values
@@ -83,7 +96,7 @@ class Execution:
 
     def run(self, after: Callable[[Frame, Node], bool | None] | None = None) -> MutableMapping[str, Value]:
         """Run to the end, or until `after`, called as each node completes, returns True. Gives the tensors made."""
-        with np.errstate(all="ignore"):
+        with _arithmetic():
             while not self.finished:
                 done = self._advance()
                 if after and done and after(self.frames[-1], done):
@@ -92,7 +105,7 @@ class Execution:
 
     def advance(self) -> Node | None:
         """Run one node, or enter or leave a subgraph. Gives the node of the top frame that completed, if one did."""
-        with np.errstate(all="ignore"):
+        with _arithmetic():
             return self._advance()
 
     def read(self, frame: Frame, key: str) -> Value:
@@ -173,6 +186,8 @@ class Execution:
         """Run a node that we cannot with the user's function, or else on the format's runtime."""
         if node.op in REGISTERED:
             return REGISTERED[node.op](site, *inputs)
+        if not self._borrows and node not in self.plan.borrowed:
+            raise error
         from modeldbg.runtimes import borrow
 
         outputs = borrow(site.model, site.graph, site.node, inputs, str(error))
@@ -219,8 +234,9 @@ def replay(
     graph: Graph | None = None,
     state: dict[Any, Value] | None = None,
     vary: Vary | None = None,
+    borrows: bool = True,
 ) -> dict[str, Value]:
     """Run `nodes`, in the order given, reading from `given` whatever they do not make themselves."""
     values: dict[str, Value] = {}
-    Execution(plan, given, graph=graph, nodes=list(nodes), state=state, vary=vary, values=values).run()
+    Execution(plan, given, graph=graph, nodes=list(nodes), state=state, vary=vary, values=values, borrows=borrows).run()
     return values

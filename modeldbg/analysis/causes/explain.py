@@ -15,7 +15,7 @@ from modeldbg.analysis.results import Finding, Trial
 from modeldbg.graph import Model, Node
 from modeldbg.text import count, listing, node_list, shorten
 
-__all__ = ["Inquiry", "explain", "group"]
+__all__ = ["Inquiry", "explain", "explain_each", "group"]
 
 UNEXPLAINED = "unexplained"
 REPORT_IT = "`modeldbg cut` writes a small reproducer to send to the makers of the runtime or converter."
@@ -25,19 +25,46 @@ _MOST_PLACES = 3  # causes at more places than this fit equally well: the eviden
 
 def explain(region: Region, inquiry: Inquiry | None = None) -> Finding:
     """Name the cause of a region that does not agree, or say that none was found."""
-    inquiry = inquiry or Inquiry()
+    first, *rest = explain_each(region, inquiry or Inquiry())
+    for other in rest:
+        nodes = tuple(sorted({*first.nodes, *other.nodes}))
+        first = replace(
+            first, nodes=nodes, cause=f"{first.cause}+{other.cause}", summary=f"{first.summary} {other.summary}"
+        )
+    return first
+
+
+def explain_each(region: Region, inquiry: Inquiry) -> list[Finding]:
+    """As `explain`, but where it takes several faults together to reproduce the region, a finding for each."""
     search = Search(region, inquiry)
     search.run()
-    matches = sorted((o for o in search.outcomes if o.matched), key=lambda o: (o.fit, o.fit == IN_BAND and o.remaining))
-    best = [outcome for outcome in matches if outcome.fit == matches[0].fit]
+    matches = [match for match in search.matches if not any(_narrows(other, match) for other in search.matches)]
+    matches.sort(key=lambda o: (o.fit, o.fit == IN_BAND and o.remaining))
+    # Under noise, a cause that leaves clearly more error than another is no rival to it.
+    best = [
+        o for o in matches if o.fit == matches[0].fit and (o.fit < IN_BAND or o.remaining < 1.5 * matches[0].remaining)
+    ]
+    best = best or matches[:1]
     if len({frozenset(outcome.theory.nodes) for outcome in best}) > _MOST_PLACES:
         matches = best = []
-    others = sorted((o for o in search.outcomes if o not in matches), key=lambda outcome: outcome.remaining)
-    trials = [Trial(o.theory.cause, _placed(o.theory, search), o in matches, o.error) for o in (*matches, *others)]
+    others = (o for o in search.outcomes if o not in matches and not (o.theory.legal or o.theory.parts))
+    tried = (*matches, *sorted(others, key=lambda outcome: outcome.remaining))[:_MOST_TRIALS]
+    trials = tuple(Trial(o.theory.cause, _placed(o.theory, search), o in matches, o.error) for o in tried)
     key = search.differing[0]
     looks = pattern.describe(search.before[key], region.graph.tensors[key], _channel_axis(region, key))
-    finding = _proven(best, inquiry) if best else _unexplained(search)
-    return replace(finding, pattern=looks, tensors=search.differing, trials=tuple(trials[:_MOST_TRIALS]))
+    if not best:
+        findings = [_unexplained(search)]
+    elif parts := best[0].theory.parts:
+        findings = [_proven([replace(best[0], theory=part)], inquiry, best[0].theory) for part in parts]
+    else:
+        findings = [_proven(best, inquiry, best[0].theory)]
+    return [replace(finding, pattern=looks, tensors=search.differing, trials=trials) for finding in findings]
+
+
+def _narrows(small: Outcome, large: Outcome) -> bool:
+    """Whether the same hypothesis does as well on fewer of the nodes."""
+    fewer = small.theory.description == large.theory.description and {*small.theory.variants} < {*large.theory.variants}
+    return fewer and small.fit <= large.fit and small.remaining <= 1.2 * large.remaining
 
 
 def _channel_axis(region: Region, key: str) -> int | None:
@@ -53,10 +80,13 @@ def _ops(nodes: Iterable[Node]) -> str:
     return listing(list(dict.fromkeys(shorten(node.op) for node in nodes)), 3)
 
 
-def _proven(matches: Sequence[Outcome], inquiry: Inquiry) -> Finding:
+def _proven(matches: Sequence[Outcome], inquiry: Inquiry, whole: Theory) -> Finding:
+    """`whole` is what was replayed: the first match's theory, or one of which that is a part."""
     theory = matches[0].theory
     inquiry.proven[theory.description] += 1
-    proof = f"reproduces {inquiry.suspect}'s tensor{', to within rounding noise' * (matches[0].fit == IN_BAND)}."
+    proof = f"reproduces the tensor from {inquiry.suspect}{', to within rounding noise' * (matches[0].fit == IN_BAND)}."
+    if whole.parts:
+        proof = f"and with {count(len(whole.parts) - 1, 'other fault')} {proof}"
     if not theory.variants:
         summary = f"{theory.description}. Running the model that way {proof}"
         return Finding((), theory.cause, True, summary, theory.advice, replays=matches[0].replays)
@@ -88,7 +118,7 @@ def _proven(matches: Sequence[Outcome], inquiry: Inquiry) -> Finding:
         advice,
         path=path,
         replays=matches[0].replays,
-        vary=theory.vary(),
+        vary=whole.vary(),
     )
 
 
@@ -98,13 +128,15 @@ def _unexplained(search: Search) -> Finding:
     nodes = [node for node in search.suspects if node not in constant] or search.suspects
     tried = count(len(search.outcomes), "cause")
     searched = f"None of the {tried} tried reproduces it" + ("" if search.complete else ", and time ran out for more")
-    if len(nodes) == 1:
-        summary = f"{_ops(nodes)} gives a wrong result from the suspect's own inputs. {searched}."
-    else:
-        summary = (
-            f"Something in these {count(len(nodes), 'node')} makes {shorten(search.differing[0])!r} wrong. {searched}."
-        )
-    return Finding(tuple(sorted(node.index for node in nodes)), UNEXPLAINED, False, summary, REPORT_IT)
+    unseen = [key for key in search.inquiry.unverified if any(key in node.reads for node in nodes)]
+    place = _ops(nodes) if len(nodes) == 1 else f"these {count(len(nodes), 'node')}"
+    claim, advice = f"Something in {place} makes {shorten(search.differing[0])!r} wrong", REPORT_IT
+    if unseen:
+        claim += f", unless the app fed the model another {listing([repr(shorten(key)) for key in unseen], 3)}"
+        advice = "Record the input as the model gets it, along with the other tensors, and compare again."
+    elif len(nodes) == 1:
+        claim = f"{place} gives a wrong result from the suspect's own inputs"
+    return Finding(tuple(sorted(node.index for node in nodes)), UNEXPLAINED, False, f"{claim}. {searched}.", advice)
 
 
 def group(model: Model, findings: Iterable[Finding]) -> list[Finding]:

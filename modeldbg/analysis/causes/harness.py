@@ -32,12 +32,13 @@ class Mishap(NamedTuple):
     description: str  # follows the input's name
     advice: str
     change: Callable[[Array], Array]
+    rare: bool = True
 
 
-def theories(graph: Graph, inputs: Mapping[str, Value], keys: list[str]) -> Iterator[Theory]:
-    """For the inputs `keys`, whose values on the suspect's side are not known."""
+def theories(graph: Graph, inputs: Mapping[str, Value], keys: list[str], rare: bool) -> Iterator[Theory]:
+    """The common or the rare ones, for the inputs `keys`, whose values on the suspect's side are not known."""
     arrays = {key: value for key, value in inputs.items() if isinstance(value, np.ndarray) and value.size}
-    for first, second in combinations(arrays, 2):
+    for first, second in () if rare else combinations(arrays, 2):
         a, b = arrays[first], arrays[second]
         if {first, second} & set(keys) and a.size == b.size and a.dtype == b.dtype:
             description = f"Inputs {shorten(first)!r} and {shorten(second)!r} are swapped"
@@ -47,7 +48,7 @@ def theories(graph: Graph, inputs: Mapping[str, Value], keys: list[str]) -> Iter
             )
     for key in keys:
         if key in arrays and arrays[key].dtype.kind in "iuf":
-            for mishap in _mishaps(graph.tensors[key], arrays[key]):
+            for mishap in (mishap for mishap in _mishaps(graph.tensors[key], arrays[key]) if mishap.rare == rare):
                 with np.errstate(all="ignore"), suppress(ValueError):
                     given = {key: mishap.change(arrays[key])}
                     yield Theory(
@@ -66,7 +67,7 @@ def _mishaps(tensor: Tensor, x: Array) -> Iterator[Mishap]:
     )
     ranges = list(_ranges(tensor, x, colour))
     if colour is not None:
-        yield bgr
+        yield bgr._replace(rare=False)
     yield from ranges
     for share, divisor in _COPIED.items():
         for count in dict.fromkeys(
@@ -75,15 +76,16 @@ def _mishaps(tensor: Tensor, x: Array) -> Iterator[Mishap]:
             description = (
                 f"is only partly copied: the first {share.split()[-1]} of its bytes is there, and the rest is zero"
             )
-            yield Mishap("input.partial_copy", description, _COPY_ADVICE, partial(_prefix, count))
+            yield Mishap("input.partial_copy", description, _COPY_ADVICE, partial(_prefix, count), rare=divisor != 4)
     for how, change in mixups(x.shape):
-        yield Mishap("input.layout", f"has {how}", "Transpose the data into the model's layout.", change)
+        advice = "Transpose the data into the model's layout."
+        yield Mishap("input.layout", f"has {how}", advice, change, rare="NCHW" not in how)
     yield from _types(tensor, x)
     yield Mishap("input.unset", "is never written, and is all zeros", "Set it before each run.", np.zeros_like)
     if colour is not None:
         rows = -3 if colour == -1 else -2
         yield Mishap("input.layout", "is upside down", "Flip its rows.", partial(np.flip, axis=rows))
-        for mishap in ranges:
+        for mishap in (mishap for mishap in ranges if not mishap.rare):
             description, advice = f"{bgr.description}, and {mishap.description}", f"{bgr.advice} {mishap.advice}"
             yield Mishap("input.channels+input.range", description, advice, lambda v, m=mishap: bgr.change(m.change(v)))  # type: ignore[misc]
 
@@ -104,11 +106,13 @@ def _ranges(tensor: Tensor, x: Array, colour: int | None) -> Iterator[Mishap]:
     pixels = {name: real * deviation + mean for name, (mean, deviation) in laid.items()}
     fitting = [name for name, values in pixels.items() if values.min() > -1.5 and values.max() < 256.5]
     # The range that the values fill best is the likeliest to be the one that was meant.
-    fitting.sort(key=lambda name: -float(np.ptp(pixels[name])))
+    fitting.sort(key=lambda name: -min(float(np.ptp(pixels[name])), 250) * 0.99 ** list(RANGES).index(name))
     for meant, used in permutations(dict.fromkeys([*fitting, *laid]), 2):
-        if meant in (fitting or list(laid)[:3]):
+        if meant in (fitting[:3] or list(laid)[:3]):
             change = partial(_stored, tensor, pixels[meant], *laid[used])
-            yield Mishap("input.range", f"is normalised to {used} in place of {meant}", f"Scale it to {meant}.", change)
+            description = f"is normalised to {used} in place of {meant}"
+            advice = f"Scale it to {meant}. If {used} is what the model needs, the app is right: compare with that."
+            yield Mishap("input.range", description, advice, change, rare=[meant] != fitting[:1])
     if tensor.quantisation and fitting:
         description = "holds raw pixel bytes that were never quantised"
         raw = np.rint(pixels[fitting[0]]).clip(0, 255).astype(np.uint8)

@@ -24,6 +24,9 @@ def describe(gap: Gap, tensor: Tensor, channel_axis: int | None) -> str:
     with np.errstate(all="ignore"):
         close = max(1.5 * step, 1e-4 * metrics.peak)
         shape = _whole(ours, theirs, close, channel_axis) or _where(ours, wrong, channel_axis)
+        shape = (
+            shape or _displaced(ours, theirs, channel_axis) or ("all over the tensor" if share > 0.25 else "scattered")
+        )
     return f"{extent}, by up to {size}{': ' + shape if shape else ''}."
 
 
@@ -83,4 +86,21 @@ def _where(ours: Array, wrong: Array, channel_axis: int | None) -> str:
     for words, such in (("zero", ours == 0), ("negative", ours < 0), ("positive", ours > 0)):
         if wrong.sum() > 16 and such[wrong].all() and such.mean() < 0.8:
             return f"only where the right value is {words}"
-    return "all over the tensor" if wrong.mean() > 0.25 else "scattered"
+    return ""
+
+
+def _displaced(ours: Array, theirs: Array, channel_axis: int | None) -> str:
+    """A picture that has moved by a little has an error that follows its slope."""
+    axes = [axis for axis in range(1, ours.ndim) if axis != channel_axis and ours.shape[axis] > 8]
+    if channel_axis is None or not axes:
+        return ""
+    ours, theirs = (x.take(range(min(x.shape[channel_axis], 4)), channel_axis) for x in (ours, theirs))
+    slopes = np.stack([-np.gradient(ours + theirs, axis=axis).reshape(-1) / 2 for axis in axes], 1)
+    error = (theirs - ours).reshape(-1)
+    moves = np.linalg.lstsq(np.nan_to_num(slopes), np.nan_to_num(error))[0]
+    if not np.sum((error - slopes @ moves) ** 2) < 0.5 * np.sum(error**2):
+        return ""
+    clear = [
+        f"{by:+.2g} along axis {axis}" for axis, by in zip(axes, moves, strict=True) if abs(by) > abs(moves).max() / 5
+    ]
+    return f"it looks shifted by about {' and '.join(clear)}"

@@ -13,6 +13,7 @@ from modeldbg.analysis.tolerance import stored_error
 from modeldbg.graph import Array, Value
 
 EXACT, TO_A_STEP, IN_BAND = range(3)
+FAINT = -2.0  # the likeness of a theory that moves the tensor far too little to be the cause
 _TIPPED_SHARE = 0.05
 
 
@@ -23,6 +24,7 @@ class Outcome:
     fit: int  # EXACT, to a quantisation step, or only within the region's noise band
     error: float  # the largest difference that is left
     remaining: float  # the share of the error's root mean square that is left
+    likeness: float  # the cosine between how it moves the tensor and how the suspect's has moved
     replays: Mapping[str, Array] = field(repr=False)  # kept only for a match
 
 
@@ -32,14 +34,30 @@ def weigh(
     after, differing = gaps(region, values), region.judgement.differing
     loose = [key for key, gap in after.items() if not gap.allowed and not _tipped(gap, theory.grain)]
     matched = (
-        all(region.noise.complete()[key].holds(after[key].metrics) for key in loose)
-        and all(_far_better(before[key], after[key], key in loose) for key in differing)
+        all(_far_better(before[key], after[key], key in loose) for key in differing)
+        and all(region.noise.complete()[key].holds(after[key].metrics) for key in loose)
         and (not needed_bits or sum(_bits(before[key], after[key]) for key in differing) >= needed_bits)
     )
     fit = IN_BAND if loose else TO_A_STEP if any(after[key].metrics.steps for key in differing) else EXACT
     error = max(_error(after[key], after[key].metrics.max_abs) for key in differing)
     remaining = max(_remaining(before[key], after[key]) for key in differing)
-    return Outcome(theory, matched, fit, error, remaining, {key: after[key].ours for key in differing if matched})
+    with np.errstate(all="ignore"):
+        likeness = _likeness(before[differing[0]], after[differing[0]]) if len(theory.variants) > 1 else 0.0
+    replays = {key: after[key].ours for key in differing if matched}
+    return Outcome(theory, matched, fit, error, remaining, likeness, replays)
+
+
+def _likeness(before: Gap, after: Gap) -> float:
+    if before.ours.dtype.kind in "OSUc" or math.isinf(_error(before, 0) + _error(after, 0)):
+        return -1.0
+    base = np.atleast_1d(before.ours).astype(np.float32)
+    wanted, moved = before.theirs.astype(np.float32) - base, after.ours.astype(np.float32) - base
+    if not 0 < np.linalg.norm(wanted) < 3 * np.linalg.norm(moved):
+        return FAINT
+    # Any damage moves a network's output in much the same broad way. Only the fine detail tells causes apart.
+    for axis in (axis for axis, size in enumerate(base.shape) if size > 32 and base.ndim > 2):
+        wanted, moved = np.diff(wanted, axis=axis), np.diff(moved, axis=axis)
+    return float(np.nan_to_num(np.vdot(wanted, moved) / (np.linalg.norm(wanted) * np.linalg.norm(moved)), nan=-1.0))
 
 
 def _error(gap: Gap, size: float) -> float:
@@ -53,7 +71,7 @@ def _remaining(before: Gap, after: Gap) -> float:
 
 def _tipped(gap: Gap, grain: float) -> bool:
     """Rounding to a coarse type turns a tiny difference in a sum into a whole grain, but only now and then."""
-    if not grain or not gap.metrics.comparable or gap.metrics.non_finite:
+    if not grain or not gap.metrics.comparable or gap.metrics.non_finite or gap.metrics.relative > 2 * grain:
         return False
     wrong = gap.allowance.breaches(gap.ours, gap.theirs)
     ours, theirs = gap.ours[wrong], gap.theirs[wrong]

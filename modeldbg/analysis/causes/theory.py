@@ -55,6 +55,8 @@ class Theory:
     given: Mapping[str, Value] = field(default_factory=dict)
     state: Mapping[Any, Value] | None = None
     grain: float = 0.0
+    legal: Vary | None = None  # a correct way of rounding, other than ours, that goes with it
+    parts: Sequence["Theory"] = ()  # the faults that it puts together
 
     @classmethod
     def of(cls, placed: Mapping[Case, Hypothesis]) -> "Theory":
@@ -67,12 +69,23 @@ class Theory:
         """The nodes of the main graph that it changes."""
         return [case.caller or case.node for case in self.variants]
 
-    def vary(self, besides: Vary | None = None) -> Vary:
-        by_node = {case.node: variant for case, variant in self.variants.items()}
-        return lambda graph, node: both(by_node.get(node), besides(graph, node) if besides else None)
+    def vary(self) -> Vary:
+        by_node, legal = {case.node: variant for case, variant in self.variants.items()}, self.legal
+        return lambda graph, node: both(by_node.get(node), legal(graph, node) if legal else None)
+
+    def under(self, legal: Vary) -> "Theory":
+        return replace(self, legal=legal)
+
+    def extends(self, other: "Theory") -> bool:
+        """Whether it says what `other` does and more. Once `other` matches, the more can only be idle."""
+        return other.description != self.description and other.description in self.description.split(", and ")
+
+    def combines_with(self, other: "Theory") -> bool:
+        causes = {part.cause for part in self.parts or [self]}
+        return other.cause not in causes and not other.grain and self.given.keys().isdisjoint(other.given)
 
     def plus(self, other: "Theory") -> "Theory":
-        """Two faults at once."""
+        """Both at once."""
         cases = {**self.variants, **other.variants}
         variants = {case: both(self.variants.get(case), other.variants.get(case)) or Variant() for case in cases}
         return replace(
@@ -82,7 +95,8 @@ class Theory:
             advice=" ".join(dict.fromkeys(filter(None, (self.advice, other.advice)))),
             variants=variants,
             given={**self.given, **other.given},
-            grain=max(self.grain, other.grain),
+            state=self.state or other.state,
+            parts=(*(self.parts or [self]), other),
         )
 
 

@@ -26,7 +26,8 @@ def check_inputs(case: Investigation) -> None:
         if gap.allowed or key in settled:
             continue
         name, trials, finding = f"Input {shorten(key)!r}", [], None
-        for theory in harness.theories(case.graph, case.inputs, [key]) if gap.metrics.comparable else ():
+        theories = (each for rare in (False, True) for each in harness.theories(case.graph, case.inputs, [key], rare))
+        for theory in theories if gap.metrics.comparable else ():
             found = [_input_gap(case, k, value) for k, value in theory.given.items() if k in case.observed]
             trials.append(
                 Trial(theory.cause, theory.description, all(g.allowed for g in found), found[0].metrics.max_abs)

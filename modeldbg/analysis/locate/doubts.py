@@ -1,12 +1,14 @@
 """Settling the regions that do not plainly agree: clear them, prove a cause, or say that we cannot tell."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from itertools import count as count_from
 
-from modeldbg.analysis.causes import explain
+from modeldbg.analysis.causes import explain_each
 from modeldbg.analysis.causes.numbers import FORMATS
 from modeldbg.analysis.judging import gaps
-from modeldbg.analysis.legal import CARRIES_WIDE, carry_wide
+from modeldbg.analysis.legal import CARRIES_WIDE, carry_wide, everywhere, in_float
 from modeldbg.analysis.locate.investigation import Investigation
 from modeldbg.analysis.metrics import as_array
 from modeldbg.analysis.region import Region
@@ -30,11 +32,12 @@ def settle(
         if region.judgement.status != "agree" and _carries_wide(case, region):
             case.mark(_makers(region), "agree", CARRIES_WIDE)
             continue
-        finding = explain(region, case.inquiry)
+        finding, *more = explain_each(region, case.inquiry)
         if further and not finding.proven and region.judgement.status == "fault":
             finding = further(region, finding)
         if finding.proven:
-            case.blame(finding)
+            for each in (finding, *more):
+                case.blame(each)
         elif region.judgement.status != "agree":
             unexplained.append((region, finding))
     unexplained = _without_coarse_rounding(case, unexplained)
@@ -58,25 +61,35 @@ def _makers(region: Region) -> list[Node]:
 
 
 def _carries_wide(case: Investigation, region: Region) -> bool:
-    """Whether the region is right if the float16 tensors before it were only copies of float32 ones."""
-    nodes, given = set(region.nodes), region.given
-    for _ in range(12):
-        narrow = [key for node in nodes for key in node.reads if key in given and _is_narrow(given[key])]
-        earlier = {case.graph.producer[key] for key in narrow if key in case.graph.producer} - nodes
-        if not earlier:
+    """Whether the region is right if the narrow tensors before it were only copies of float32 ones."""
+    graph, nodes = case.graph, set(region.nodes)
+    # ONNX spells its quantisation out as ops, which a runtime may not skip.
+    quantised = case.plan.model.format != "onnx" and any(graph.tensors[key].quantisation for key in region.reads)
+    vary = everywhere(in_float(case.plan, requantise=False)) if quantised else carry_wide()
+
+    def is_narrow(key: str) -> bool:
+        if key not in region.given or key not in graph.producer:
             return False
+        return (
+            bool(graph.tensors[key].quantisation)
+            if quantised
+            else as_array(region.given[key]).dtype.name in NARROW_FLOATS
+        )
+
+    for depth in count_from(1):
+        earlier = {graph.producer[key] for node in nodes for key in node.reads if is_narrow(key)} - nodes
         nodes |= earlier
-        wider = replace(region, nodes=sorted(nodes, key=lambda node: case.graph.rank[node.index]))
-        try:
-            if all(gap.allowed for gap in gaps(wider, wider.evaluate(carry_wide())).values()):
-                return True
-        except NodeError:
-            return False
+        if depth == 1 and not earlier:
+            break
+        if depth <= (2 if quantised else 12) or not earlier:
+            wider = replace(region, nodes=sorted(nodes, key=lambda node: graph.rank[node.index]))
+            with suppress(NodeError):
+                found = gaps(wider, wider.evaluate(vary))
+                if all(gap.allowed or (gap.metrics.steps and gap.metrics.relative < 1e-3) for gap in found.values()):
+                    return True
+        if not earlier:
+            break
     return False
-
-
-def _is_narrow(value: Value) -> bool:
-    return as_array(value).dtype.name in NARROW_FLOATS
 
 
 def _without_coarse_rounding(case: Investigation, open_: list[tuple[Region, Finding]]) -> list[tuple[Region, Finding]]:

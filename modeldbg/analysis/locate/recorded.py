@@ -41,6 +41,10 @@ def compare_recorded(
     case.inquiry.earlier_states = lambda: _earlier_states(plan, inputs)
     case.notes += [Note("unread", problem) for problem in recorded.problems]
     case.notes += [Note("matching", remark) for remark in recorded.remarks]
+    if case.printed:
+        case.notes.append(
+            Note("printed", "The numbers were read from text, so their last digit is not held against them.")
+        )
     app.check_inputs(case)
     app.check_outputs(case)
     case.survey(case.groups(case.observed))

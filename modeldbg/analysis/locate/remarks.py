@@ -11,7 +11,7 @@ from modeldbg.analysis.results import Check, Note
 from modeldbg.analysis.tolerance import NARROW_FLOATS, RELATIVE
 from modeldbg.graph import Array, Model, Value
 from modeldbg.interpreter import Plan
-from modeldbg.text import listing, node_list, shorten
+from modeldbg.text import count, listing, node_list, shorten
 
 _MOST_OUTPUTS = 4
 
@@ -74,8 +74,8 @@ def on_answers(model: Model, reference: Mapping[str, Value], suspect: Mapping[st
         metrics = measure(ours, theirs, graph.tensors[key].quantisation)
         if metrics.identical or not metrics.comparable or metrics.non_finite:
             continue
-        size = f"{metrics.max_abs:.2g} of {metrics.peak:.3g}" if metrics.steps is None else f"{metrics.steps:.0f} steps"
-        size = "1 step" if metrics.steps == 1 else size
+        size = f"{metrics.max_abs:.2g} (its values reach {metrics.peak:.3g})"
+        size = size if metrics.steps is None else count(round(metrics.steps), "quantisation step")
         yield Note("answer", f"Output {shorten(key)!r} differs by up to {size}{_answer(model, key, ours, theirs)}.")
 
 
@@ -83,14 +83,24 @@ def _answer(model: Model, key: str, ours: Array, theirs: Array) -> str:
     maker = model.graph.producer.get(key)
     if ours.dtype.kind in "iu" and not model.graph.tensors[key].quantisation and maker and maker.family == "selection":
         return f"; {np.mean(ours != theirs):.2%} of its labels change"
+    if ours.dtype.kind in "iub" and not model.graph.tensors[key].quantisation:
+        return ""
     if ours.size in ours.shape and ours.size > 1:
         first, second = int(ours.argmax()), int(theirs.argmax())
         tied = ours.flat[second] == ours.flat[first]
         return f"; its top-1 stays {first}" if tied else f"; its top-1 changes from {first} to {second}"
     axis = channel_axes(model, model.graph).get(key) if ours.ndim == 4 else None
-    if axis is not None and ours.shape[axis] > 1:
+    if axis is None and maker and "softmax" in maker.op.lower():
+        axis = -1
+    if axis is not None and ours.shape[axis] > 1 and not _is_picture(model, ours.shape, axis):
         changed = np.mean(ours.argmax(axis) != theirs.argmax(axis))
         return (
             f"; {changed:.2%} of its labels (the top channel at each place) change" if changed else "; no label changes"
         )
     return ""
+
+
+def _is_picture(model: Model, shape: tuple[int, ...], axis: int) -> bool:
+    """Three channels are taken for colours if the model is fed a picture of the same size."""
+    fed = (model.graph.tensors[key].shape or () for key in model.graph.inputs)
+    return shape[axis] == 3 and any(tuple(other[1:]) == shape[1:] for other in fed)

@@ -12,7 +12,7 @@ _MOST_FINDINGS, _MOST_NOTES, _MOST_INPUTS = 10, 8, 6
 
 def text(result: Comparison) -> str:
     against = result.suspect_name + (
-        "" if result.reference_name == "modeldbg" else f" (reference: {result.reference_name})"
+        "" if result.reference_name == "modeldbg" or result.other else f" (reference: {result.reference_name})"
     )
     lines = [wrap(f"{result.verdict.upper()}  {result.model.name} against {against}: {_headline(result)}")]
     lines += findings_text(result.findings)
@@ -37,8 +37,8 @@ def findings_text(findings: Sequence[Finding]) -> Iterator[str]:
         inside = f" (at {' > '.join(finding.path[1:])} inside)" if finding.path[1:] else ""
         yield ""
         yield wrap(f"{where}{inside}: {finding.summary}", 2)
-        matching = [trial.description for trial in finding.trials if trial.matched]
-        also = [description for description in dict.fromkeys(matching) if description not in finding.summary][:4]
+        matching = dict.fromkeys(trial.description for trial in finding.trials[1:] if trial.matched)
+        also = [words for words in matching if words.split(" (node")[0] not in finding.summary][:4]
         for label, words in (("Error:", finding.pattern), ("Also fits:", "; ".join(also)), ("To do:", finding.advice)):
             if words:
                 yield wrap(words, 15, f"    {label}")
