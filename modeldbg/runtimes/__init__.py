@@ -1,7 +1,6 @@
 """Outside runtimes behind one interface, each run in a worker process."""
 
 from modeldbg.runtimes.adapters.base import Adapter
-from modeldbg.runtimes.adapters.transport import page_out
 from modeldbg.runtimes.borrowing import borrow
 from modeldbg.runtimes.failures import MissingRuntime, RunFailure
 from modeldbg.runtimes.registry import NAMES, independent_of, is_installed, is_runtime
@@ -19,5 +18,4 @@ __all__ = [
     "independent_of",
     "is_installed",
     "is_runtime",
-    "page_out",
 ]

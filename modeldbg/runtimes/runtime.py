@@ -14,7 +14,7 @@ from modeldbg.files import PathLike
 from modeldbg.graph import Graph, Model, Node, Value
 from modeldbg.runtimes.adapters.plugin import as_adapter
 from modeldbg.runtimes.adapters.serve import load_adapter
-from modeldbg.runtimes.adapters.transport import read_values, write_values
+from modeldbg.runtimes.adapters.transport import page_out, read_values, write_values
 from modeldbg.runtimes.failures import failure, temporary_space
 from modeldbg.runtimes.registry import Setup, setup_named
 from modeldbg.runtimes.script import reproducer_script
@@ -152,6 +152,7 @@ class Runtime:
 
         The last few sessions stay loaded for the next run. With `keep` off, this one's memory is freed as it ends.
         """
+        page_out()  # earlier results make room for this run's
         name = (model, tuple(expose), json.dumps(options, sort_keys=True, default=str))
         loaded = self._sessions.pop(name, None)
         number, staged = loaded or (next(self._numbers), self._stage(model, name[1], options))

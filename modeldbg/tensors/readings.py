@@ -18,6 +18,7 @@ REAL = "quantised from real numbers"
 # Values prove a reading only if it is this close, and this many times closer than the rest. Unrelated values are
 # about 1.4 apart. Being merely closer proves nothing, and would read a fault away.
 _CLOSE, _DECISIVE = 0.25, 5
+_AXES = 2  # which of a reading's steps
 _SAMPLE = 4096
 _HUGE = 1e30
 
@@ -25,9 +26,10 @@ _HUGE = 1e30
 @dataclass(frozen=True, eq=False)
 class Reading:
     array: Array
-    steps: tuple[str, ...] = ()  # what was done to the record's bytes, values and axes, each "" if nothing
+    steps: tuple[str, str, str] = ("", "", "")  # what was done to the record's bytes, values and axes
     distance: float = math.inf  # from the expected values, relative to their size
     guess: bool = False  # nothing in the record itself speaks for it
+    against_shape: bool = False  # it moves the axes of a record whose own shape is already the tensor's
 
     @property
     def how(self) -> str:
@@ -37,8 +39,15 @@ class Reading:
 def readings(record: Record, tensor: Tensor, expected: Array) -> list[Reading]:
     """The record in the tensor's shape and stored type, the plainest way first. Empty if its size is wrong."""
     record = record.of_size(expected.size)
+    fits = record.shaped and _long_axes(getattr(record.data, "shape", ())) == _long_axes(expected.shape)
     return [
-        Reading(array, (decoding, typing, layout), distance(array, expected), odd_bytes or odd_values or odd_axes)
+        Reading(
+            array,
+            (decoding, typing, layout),
+            distance(array, expected),
+            odd_bytes or odd_values or odd_axes,
+            fits and odd_axes,
+        )
         for decoded, decoding, odd_bytes in _decodings(record, expected)
         for typed, typing, odd_values in _typings(decoded, tensor, expected, raw=record.layer is not None)
         for array, layout, odd_axes in _layouts(typed, expected.shape, record.shaped)
@@ -59,7 +68,7 @@ class Habits:
         self._votes: Counter[tuple[int, str]] = Counter()
 
     def learn(self, options: Sequence[Reading]) -> None:
-        if reading := proven(options):
+        if (reading := proven(options)) and not reading.against_shape:
             # A tensor that can be read in only one way says nothing of the others.
             self._votes.update(
                 (stage, step)
@@ -69,6 +78,7 @@ class Habits:
 
     def choose(self, options: Sequence[Reading]) -> Reading | None:
         """None if every reading is a guess that nothing supports."""
+        options = [reading for reading in options if not self._is_out_of_line(reading, options)]
         if reading := proven(options):
             return reading
         usual = [r for r in options if not r.guess or r.distance < _CLOSE or self._is_habit(r, options)]
@@ -78,6 +88,15 @@ class Habits:
         return max(
             usual, key=lambda r: (sum(self._votes[step] for step in enumerate(r.steps)), not r.guess), default=None
         )
+
+    def _is_out_of_line(self, reading: Reading, options: Sequence[Reading]) -> bool:
+        """A layout that no other tensor of the recording has is more likely a node's wrong transpose."""
+        layout = reading.steps[_AXES]
+        if not layout or all(other.steps[_AXES] for other in options):
+            return False
+        if reading.against_shape:
+            return not self._votes[_AXES, layout]
+        return self._votes[_AXES, layout] < 2 <= self._votes[_AXES, ""]
 
     def _is_habit(self, reading: Reading, options: Sequence[Reading]) -> bool:
         """Whether each of its steps has been seen elsewhere, or is one that the record itself calls for."""
@@ -162,7 +181,6 @@ def _layouts(array: Array, shape: tuple[int, ...], shaped: bool) -> Steps:
         order = [axis for axis in range(rank) if axis != source]
         order.insert(target, source)
         stored, long = [shape[axis] for axis in order], [axis for axis in order if shape[axis] != 1]
-        # With a shape of its own that fits as it is, only a whole recording in another layout could mean this.
         if long not in tried and (not shaped or own == _long_axes(stored) or sorted(own) != sorted(sizes)):
             tried.append(long)
             yield np.moveaxis(array.reshape(stored), target, source), f"read as channels {name}", not permuted

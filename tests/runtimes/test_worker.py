@@ -1,6 +1,7 @@
 """Whatever happens to a worker, there is one clear error and nothing is left behind."""
 
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -17,7 +18,7 @@ from hypothesis.extra import numpy as arrays
 
 import modeldbg
 from modeldbg.errors import InputError, RuntimeFailure
-from modeldbg.runtimes import MissingRuntime, RunFailure, page_out
+from modeldbg.runtimes import MissingRuntime, RunFailure
 from modeldbg.runtimes.adapters.transport import read_values, write_values
 from tests.builders import onnx, tflite
 from tests.runtimes.helpers import COMMAND, eventually, modeldbg_command
@@ -52,6 +53,16 @@ def test_a_hang_is_an_error_and_the_runtime_lives_on(runtime, endless, monkeypat
     with monkeypatch.context() as patch, pytest.raises(RunFailure, match=r"ONNX Runtime.* no answer in 1 s"):
         patch.setenv("MODELDBG_RUNTIME_SECONDS", "1")
         live.run(endless, turns(2**60))
+    assert live.run(endless, turns(3))["y"].tolist() == [4]
+
+
+def test_an_interrupt_in_a_notebook_ends_the_run_but_not_the_runtime(runtime, endless):
+    live = runtime("onnxruntime")
+    job, handler = live.start(endless, turns(2**60)), signal.signal(signal.SIGALRM, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        job.result()
+    signal.signal(signal.SIGALRM, handler)
     assert live.run(endless, turns(3))["y"].tolist() == [4]
 
 
@@ -91,11 +102,22 @@ def test_closing_removes_everything_but_the_results(doubling, scratch):
         result = live.run(doubling, {"x": np.ones(1 << 19, "f")}, ["sum"])
         unanswered = live.start(doubling, X)
     assert not list(scratch.iterdir())
-    page_out(result["sum"])
     assert (result["sum"] == 2).all() and not result["sum"].flags.writeable
     for use in (unanswered.result, lambda: live.run(doubling, X, ["sum"])):
         with pytest.raises(RuntimeFailure, match="closed"):
             use()
+
+
+@linux
+def test_earlier_results_leave_memory_when_the_next_run_starts(runtime, doubling):
+    def mapped_kilobytes():
+        sections = re.findall(r"\.out \(deleted\).*?Rss: +(\d+)", Path("/proc/self/smaps").read_text(), re.DOTALL)
+        return sum(map(int, sections))
+
+    y = runtime("onnxruntime").run(doubling, {"x": np.ones(1 << 20, "f")})["y"]
+    assert y.sum() == 2 << 20 and mapped_kilobytes() >= 4096
+    runtime("onnxruntime").run(doubling, X)
+    assert mapped_kilobytes() == 0 and y.sum() == 2 << 20
 
 
 @pytest.mark.parametrize("large", ["input", "output", "weights"])

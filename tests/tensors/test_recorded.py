@@ -112,6 +112,24 @@ def test_a_transposed_picture_is_a_fault_and_not_a_layout(square):
     np.testing.assert_array_equal(recorded.values["y"], flipped)
 
 
+@pytest.mark.parametrize("write", [writers.npz, writers.raw_folder])
+def test_a_wrong_transpose_is_not_taken_for_a_layout(tmp_path, write):
+    net = onnx.Builder()
+    net.op("Transpose", net.op("Tanh", net.input("x", [1, 6, 6])), perm=[0, 2, 1], outputs="y")
+    ours = modeldbg.run(net.save(tmp_path / "m.onnx"))
+    path = write(tmp_path, {**ours, "y": ours["y"].swapaxes(1, 2)}, ours.model)
+    assert modeldbg.compare(ours.model, path).verdict == "fault"
+
+
+def test_a_tensor_with_equal_sides_follows_the_recordings_layout(tmp_path):
+    net = onnx.Builder()
+    x = net.input("x", [1, 2, 4, 4])
+    net.op("Concat", x, net.op("Neg", x), axis=1, outputs="y")
+    ours = modeldbg.run(net.save(tmp_path / "m.onnx"))
+    recorded = read_recorded({key: value.transpose(0, 2, 3, 1) for key, value in ours.items()}, ours.model, ours)
+    np.testing.assert_array_equal(recorded.values["y"], ours["y"])
+
+
 @given(st.integers(0, 1000))
 def test_a_wrong_tensor_is_never_rearranged_because_that_is_a_little_closer(square, seed):
     wrong = np.random.default_rng(seed).normal(size=108).astype("f")

@@ -14,6 +14,7 @@ import numpy as np
 # Below this, reading is quicker than mapping and holds no file descriptor.
 _MAP_FROM = 1 << 20
 _LARGE = 1 << 16
+_MAPPED: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ def read_values(path: Path, described: Sequence[Any], foreign: Callable[[str, An
     with path.open("rb") as file:
         large = path.stat().st_size >= _MAP_FROM
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else _aligned(file.read())
+    if isinstance(content, mmap.mmap):
+        _MAPPED.add(content)
     return [_read(content, entry, foreign) for entry in described]
 
 
@@ -77,15 +80,10 @@ def _read(content: Any, entry: Any, foreign: Callable[[str, Any], Any]) -> Any:
     return foreign(entry["dtype"], array) if entry["bits"] else array
 
 
-def page_out(value: Any) -> None:
-    """Stop a runtime's result from counting as resident memory. It stays valid, and is read again when used."""
-    flat = value
-    while isinstance(getattr(flat, "base", None), np.ndarray):
-        flat = flat.base
-    content = getattr(getattr(flat, "base", None), "obj", None)
-    if isinstance(content, mmap.mmap) and flat.nbytes >= _LARGE and flat.base.readonly:
-        offset = flat.ctypes.data - np.frombuffer(content, np.uint8, 1).ctypes.data
-        _give_back(content, offset, flat.nbytes)
+def page_out() -> None:
+    """Stop the values read so far from counting as resident memory. They stay valid, and are read again when used."""
+    for content in list(_MAPPED):
+        _give_back(content, 0, len(content))
 
 
 def _give_back(content: mmap.mmap, offset: int, size: int) -> None:
