@@ -132,3 +132,11 @@ def test_seeded_mutants(tmp_path, monkeypatch, count=600):
     finally:
         tracemalloc.stop()
     assert stages == {0, 1, 2}
+
+
+@pytest.mark.parametrize(("dtype", "q", "weight_scale"), [("int8", (0.0, 0), 0.1), ("float32", None, 0.0)])
+def test_a_scale_of_zero_stops_the_run(dtype, q, weight_scale, tmp_path):
+    b = Builder()
+    b.op("FULLY_CONNECTED", b.input("x", [1, 2], dtype, q), b.constant(np.int8([[1, 2]]), q=(weight_scale, 0)), None)
+    with pytest.raises(ModeldbgError, match=r"node 0 FULLY_CONNECTED.*a scale of zero"):
+        Execution(Plan(b.load(tmp_path / "m.tflite")), {"x": np.ones((1, 2), dtype)}).run()

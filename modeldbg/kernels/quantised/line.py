@@ -33,7 +33,9 @@ class Line:
     fits_int32: bool  # for an accumulator below 2 ** 24
     dtype: np.dtype[Any]
 
+    @np.errstate()  # which restores the buffer size
     def apply(self, accumulator: Array) -> Array:
+        np.setbufsize(_ROW // 2)  # NumPy copies rows that are shorter than its buffer, which doubles their time
         out = empty(accumulator.shape, self.dtype)
         source, target, row = accumulator.reshape(-1), out.reshape(-1), self.slope.size
         step = max(_BLOCK // row, 1) * row

@@ -78,7 +78,7 @@ def grid(tensor: Tensor | None) -> Grid:
 def _grid(tensor: Tensor) -> Grid:
     quantisation = tensor.quantisation
     if quantisation is None:
-        raise InputError(f"tensor {shorten(tensor.key)!r} has no scale, though the node's other tensors are quantised")
+        raise InputError(f"tensor {shorten(tensor.key)!r} has no scale, or a scale of zero. Quantise the model again")
     if quantisation.scale.size > 1:
         raise Unsupported(f"tensor {shorten(tensor.key)!r} has a scale for each channel, which is not implemented")
     return Grid(quantisation.scale.flat[0], int(quantisation.zero_point.flat[0]), np.dtype(tensor.dtype))

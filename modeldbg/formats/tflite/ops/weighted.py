@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from modeldbg.errors import Unsupported
+from modeldbg.errors import InputError, Unsupported
 from modeldbg.formats.binding import Site
 from modeldbg.formats.tflite.ops.common import grid, quantised, real_range, to_output
 from modeldbg.graph import Array, Quantisation, Tensor
@@ -47,8 +47,10 @@ class Product:
     rounding: Rounding = "double"
 
     def run(self, site: Site, x: Array, weights: Array, bias: Array | None) -> Array:
-        if quantised(site, self.data):
+        if x.dtype.kind in "iu":
             return self._in_integers(site, x, weights, bias)
+        if weights.dtype.kind in "iu" and not quantised(site, 1):
+            raise InputError("its weights are integers with no scale, or a scale of zero. Quantise the model again")
         if quantised(site, 1):
             axes = self.hybrid_axes or tuple(range(1, x.ndim))
             x = site.call(quantise_on_the_fly, x, axes=axes, rounding=self.hybrid)
