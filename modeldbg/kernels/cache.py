@@ -7,14 +7,21 @@ from typing import Any, TypeVar
 import numpy as np
 
 from modeldbg.graph import Array
+from modeldbg.limits import limit
 
 T = TypeVar("T")
 
 _entries: dict[int, dict[Hashable, Any]] = {}
+_bytes: dict[int, int] = {}  # kept for each constant
+_total = 0
 
 
 def prepared(array: Array, tag: Hashable, make: Callable[[], T]) -> T:
-    """`make()`, remembered under `tag` if `array` is a constant: read-only, as is the array that it is a view of."""
+    """`make()`, remembered under `tag` if `array` is a constant: read-only, as is the array that it is a view of.
+
+    At most half of MODELDBG_MEMORY_BYTES is kept, since the float copy of int4 weights is eight times their size.
+    """
+    global _total
     owner = _owner(array)
     if owner.flags.writeable:
         return make()
@@ -23,14 +30,25 @@ def prepared(array: Array, tag: Hashable, make: Callable[[], T]) -> T:
     entries = _entries.get(id(owner))
     if entries is None:
         entries = _entries[id(owner)] = {}
-        weakref.finalize(owner, _entries.pop, id(owner), None).atexit = False
+        weakref.finalize(owner, _forget, id(owner)).atexit = False
     if key in entries:
         return entries[key]
     made = make()
+    arrays = [part for part in (made if isinstance(made, tuple) else (made,)) if isinstance(part, np.ndarray)]
     # A view costs nothing to take again, and keeping one would keep its owner alive for ever.
-    if not any(_owner(part) is owner for part in (made if isinstance(made, tuple) else (made,))):
-        entries[key] = made
+    if any(_owner(part) is owner for part in arrays):
+        return made
+    size = sum(part.nbytes for part in arrays)
+    if size < 4096 or _total + size <= limit("MODELDBG_MEMORY_BYTES") // 2:
+        entries[key], _bytes[id(owner)] = made, _bytes.get(id(owner), 0) + size
+        _total += size
     return made
+
+
+def _forget(owner: int) -> None:
+    global _total
+    _total -= _bytes.pop(owner, 0)
+    del _entries[owner]
 
 
 def freeze(array: Array) -> Array:

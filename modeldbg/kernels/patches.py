@@ -11,7 +11,7 @@ from modeldbg.kernels.accumulate import centred
 from modeldbg.kernels.memory import contiguous, empty
 from modeldbg.kernels.window import Slide
 
-_PATCH_ELEMENTS = 1 << 19  # unfolded at a time, so that memory stays bounded
+_PATCH_ELEMENTS = 1 << 17  # unfolded at a time, so that they stay in cache
 _LONG_RUN = 128  # elements on which einsum is near its full speed
 
 

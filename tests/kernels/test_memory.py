@@ -1,3 +1,4 @@
+import gc
 import weakref
 
 import numpy as np
@@ -58,3 +59,13 @@ def test_weights_are_packed_once_whatever_the_zero_point_of_the_input():
         assert (conv(x, weights, zero_points=(zero, 0), **place) == 2 * (1 - zero)).all()
         kept.add(len(cache._entries[id(weights)]))
     assert len(kept) == 1
+
+
+def test_what_is_remembered_keeps_to_the_budget(monkeypatch):
+    gc.collect()
+    monkeypatch.setenv("MODELDBG_MEMORY_BYTES", str(2 * (cache._total + 12_000)))
+    first, second = freeze(np.zeros(1000)), freeze(np.zeros(1000))
+    assert prepared(first, "copy", first.copy) is prepared(first, "copy", first.copy)
+    assert prepared(second, "copy", second.copy) is not prepared(second, "copy", second.copy)
+    del first
+    assert prepared(second, "copy", second.copy) is prepared(second, "copy", second.copy)

@@ -1,5 +1,6 @@
 """True float16 and bfloat16: an op computes in float32, and its result is rounded to the narrow type."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from modeldbg.formats.onnx.values import dtype_of
 from modeldbg.graph import Array, Value
 from modeldbg.kernels.arithmetic import narrow
 from modeldbg.kernels.cache import prepared
+from modeldbg.kernels.memory import blocks, contiguous, empty
 
 _HALVES = frozenset((np.dtype(np.float16), dtype_of(16)))
 
@@ -47,7 +49,22 @@ def _is_narrow(site: Site, place: int, value: Value) -> bool:
 
 def widen(x: Array) -> Array:
     """`x` as float32 if it is of a 16-bit float type, otherwise unchanged."""
-    return prepared(x, "float32", lambda: x.astype(np.float32)) if x.dtype in _HALVES else x
+    return prepared(x, "float32", lambda: _as_float32(x)) if x.dtype in _HALVES else x
+
+
+def _as_float32(x: Array) -> Array:
+    """A table is several times faster than NumPy's conversion, which branches on every zero."""
+    if x.size < 4096:
+        return x.astype(np.float32)
+    out = empty(x.shape, np.float32)
+    for bits, target in blocks(contiguous(x).view(np.uint16), out):
+        _every_value(x.dtype).take(bits, out=target, mode="wrap")
+    return out
+
+
+@cache
+def _every_value(dtype: np.dtype[Any]) -> Array:
+    return np.arange(1 << 16, dtype=np.uint16).view(dtype).astype(np.float32)
 
 
 def to_type(site: Site, x: Array, dtype: np.dtype[Any]) -> Array:

@@ -10,6 +10,7 @@ from modeldbg.errors import Unsupported
 from modeldbg.formats import load, onnx
 from modeldbg.formats.binding import choices
 from modeldbg.formats.onnx.families import family_of
+from modeldbg.formats.onnx.half import widen
 from modeldbg.formats.onnx.ops import TABLES
 from modeldbg.interpreter import Execution, NodeError, Plan, Variant
 from tests.builders.onnx import Builder, one_op, type_code
@@ -122,3 +123,9 @@ def test_gate_order_is_a_convention_that_can_be_replayed(tmp_path):
     other = Variant(hook=lambda call: call.with_params(gate_order="ifco").run())
     replayed = Execution(Plan(load(path)), moved, vary=lambda graph, node: other).run()
     np.testing.assert_allclose(replayed["y"], run(path, feeds)["y"], atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_every_16_bit_float_widens_exactly(dtype):
+    x = np.arange(1 << 16, dtype=np.uint16).view(dtype).reshape(256, 256).T
+    np.testing.assert_array_equal(widen(x).view(np.uint32), x.astype(np.float32).view(np.uint32))
