@@ -47,8 +47,8 @@ def residual_chain(nodes: int, folder: Path) -> Path:
 def fresh(path: Path) -> list[object]:
     model = modeldbg.load(path)
     name, code = LOADERS[model.format]
-    ours = whole_process([sys.executable, "-m", "modeldbg", "inspect", path], runs=5, statuses=(0, 1))
-    theirs = whole_process([sys.executable, "-c", code, path], runs=5)
+    ours = whole_process([sys.executable, "-m", "modeldbg", "inspect", path], runs=3, statuses=(0, 1))
+    theirs = whole_process([sys.executable, "-c", code, path], runs=3)
     ratios = ours.seconds / theirs.seconds, ours.cpu_seconds / theirs.cpu_seconds
     return [path.name, len(model.graph.nodes), ours.seconds, name, theirs.seconds, *ratios]
 
