@@ -12,7 +12,7 @@ from modeldbg.analysis.metrics import Metrics
 from modeldbg.analysis.pairs import edits
 from modeldbg.analysis.pairs.dither import Band
 from modeldbg.analysis.pairs.edits import Edit, blamed
-from modeldbg.analysis.pairs.span import Part, Span, is_rounding
+from modeldbg.analysis.pairs.span import SLIGHT, Part, Span, is_rounding
 from modeldbg.analysis.pairs.weights import weights
 from modeldbg.analysis.results import Finding, Trial
 from modeldbg.graph import Array, Node
@@ -20,7 +20,7 @@ from modeldbg.interpreter import NodeError
 from modeldbg.text import listing, node_list, shorten
 
 ADVICE = "Compare these nodes with their counterparts, and report what differs to the converter's makers."
-_MOST_EDITS = 150
+_MOST_EDITS = 60  # of each kind
 _FEWEST_ELEMENTS = 16  # under quantisation noise, a smaller tensor can be reproduced by luck
 
 
@@ -28,11 +28,9 @@ def diagnose(band: Band, inquiry: Inquiry) -> Finding:
     """First the differences that the two files show, then the hypotheses that serve for runtimes too."""
     span = band.span
     trials = []
-    offered = chain(
-        edits.attributes(span.first, span.second),
-        *(f(span) for f in (edits.ranges, weights, edits.ops, edits.transposes)),
-    )
-    for edit in islice(offered, _MOST_EDITS):
+    sources = (edits.ranges, weights, edits.ops, edits.transposes)
+    offers = (edits.attributes(span.first, span.second), *(source(span) for source in sources))
+    for edit in chain.from_iterable(islice(offer, _MOST_EDITS) for offer in offers):
         try:
             result = edit.part.run(edit.vary, edit.given)
         except NodeError:
@@ -64,6 +62,10 @@ def _proves(band: Band, left: Metrics) -> bool:
         return False  # many causes leave a tensor blank
     if is_rounding(span.first.side, span.link.key, span.link.to_first(theirs), left):
         return _size(left) <= _size(before) / 4
+    if _size(left) <= _size(before) / 100 and is_rounding(
+        span.first.side, span.link.key, span.first.value, left, SLIGHT
+    ):
+        return True
     better = _size(left) <= _size(before) / 3 or left.rmse <= before.rmse / 3
     return better and theirs.size >= _FEWEST_ELEMENTS and band.excess(left) <= 1
 

@@ -18,6 +18,7 @@ from modeldbg.interpreter import NodeError, Variant, replay
 
 WIDTH = 3 / math.sqrt(12)  # a healthy model may land three times as far out as the noise is expected to
 _SMALL = 1000  # elements; a smaller tensor says little about the noise in one run
+_FEWEST_IN_MASK = 16
 _UNIT = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
@@ -85,7 +86,7 @@ class _Shaker:
         self.inputs: list[str] = []
         final = side.grid(part.key)
         made = (key for node in part.nodes if node.family != "movement" for key in node.writes)
-        self.inner = {key for key in made if key != final and _has_steps(side, key)}
+        self.inner = {key for key in made if key != final and _has_steps(side, key) and not _is_mask(side, key)}
         self.hybrid = {node for node in part.nodes if _rounds_inside(side, node)}
         self.random = np.random.default_rng(0)
 
@@ -153,6 +154,14 @@ def _has_steps(side: Side, key: str) -> bool:
     if value.dtype.kind == "f" and value.itemsize > 2:
         return False
     return side.is_coarse(key) or (value.dtype.name in ("int8", "uint8") and value.ndim > 1)
+
+
+def _is_mask(side: Side, key: str) -> bool:
+    """Whether a tensor holds only zero and the ends of its range, which are exact."""
+    quantisation, value = side.graph.tensors[key].quantisation, side.values[key]
+    if not quantisation or not quantisation.per_tensor or value.dtype.kind not in "iu" or value.size < _FEWEST_IN_MASK:
+        return False
+    return bool(np.isin(value, (*integer_range(value.dtype), quantisation.zero_point.item())).all())
 
 
 def _rounds_inside(side: Side, node: Node) -> bool:

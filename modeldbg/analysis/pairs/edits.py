@@ -1,5 +1,6 @@
 """Differences between the two halves of a span, each as an edit that would remove it."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -88,9 +89,11 @@ def _attribute_wording(node: Node, call: Call, params: Mapping[str, Any]) -> tup
 def ops(span: Span) -> Iterator[Edit]:
     """An op that one part has and the other lacks, or that was applied once too often."""
     first, second = span.first, span.second
+    # An op that both have may be without effect in one, but it is then neither missing nor extra.
+    mine, theirs = (Counter(map(plain_name, part.arithmetic)) for part in (first, second))
     for node in first.arithmetic:
         op, kind = shorten(node.op), "activation" if node.family == "activation" else "node"
-        for place in _same_shape_inputs(first, node):
+        for place in _same_shape_inputs(first, node) if plain_name(node) in mine - theirs else ():
             skipped = {node: Variant(op=partial(_pass_on, place))}
             description = f"the {op} {kind} is missing"
             yield Edit(f"{kind}.dropped", description, "Put it back after converting.", first, [node], skipped)
@@ -99,7 +102,7 @@ def ops(span: Span) -> Iterator[Edit]:
             twice = {node: Variant(op=partial(_twice, bound))}
             yield Edit("node.twice", f"{op} is applied (or folded) twice", advice, first, [node], twice)
     for node in second.arithmetic:
-        for place in _same_shape_inputs(second, node):
+        for place in _same_shape_inputs(second, node) if plain_name(node) in theirs - mine else ():
             description = f"there is an extra {shorten(node.op)} (its node {node.index})"
             advice = "Remove it. If it was folded into the weights before it, it is now applied twice."
             skipped = {node: Variant(op=partial(_pass_on, place))}

@@ -63,7 +63,7 @@ def _lost(side: Side, ends: Sequence[str], known: Container[str], starts: Contai
 
 def _frontier(side: Side, lost: Sequence[Node]) -> list[Node]:
     """The first arithmetic on each way through `lost`."""
-    computing = [node for node in lost if side.weight(node) and any(map(side.is_data, node.writes))]
+    computing = list(filter(side.computes, lost))
     later = set(side.graph.descendants(child for node in computing for child in side.graph.children(node)))
     return [node for node in computing if node not in later] or list(lost[:1])
 

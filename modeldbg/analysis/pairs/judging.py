@@ -1,5 +1,6 @@
 """Judging every span of a matching, on one input."""
 
+import math
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
@@ -7,13 +8,13 @@ from modeldbg.analysis.metrics import Metrics
 from modeldbg.analysis.pairs.dither import Band
 from modeldbg.analysis.pairs.links import Link
 from modeldbg.analysis.pairs.matching import Runs
-from modeldbg.analysis.pairs.span import Links, Span, difference, is_rounding
+from modeldbg.analysis.pairs.span import SLIGHT, Links, Span, difference, is_rounding
 from modeldbg.analysis.results import Progress, Verdict
 from modeldbg.graph import Node
 from modeldbg.interpreter import NodeError
 
 BEYOND_DOUBT = 2.0  # times what the band allows
-_SLIGHT = 30.0  # times float32 rounding
+_LOOSE = 20.0  # dB; a match with more noise than this may be a false one
 _FURTHEST_BACK = 4  # matches
 
 
@@ -34,8 +35,7 @@ class Standing:
 def judge_links(runs: Runs, progress: Progress) -> list[Standing]:
     first, second, matching = runs.first, runs.second, runs.matching
     links = Links(matching.links)
-    rank = {key: place for place, node in enumerate(second.ran) for key in node.writes}
-    ordered = sorted((*matching.inner, *matching.outputs), key=lambda link: rank.get(link.other_key, -1))
+    ordered = sorted((*matching.inner, *matching.outputs), key=lambda link: second.place(link.other_key))
     standings: dict[Link, Standing] = {}
     for done, link in enumerate(ordered):
         progress("Comparing matched tensors", done, len(ordered))
@@ -43,14 +43,12 @@ def judge_links(runs: Runs, progress: Progress) -> list[Standing]:
         span = Span(first, second, link, links)
         doubted = [source for source in span.sources if source in standings and standings[source].status != "agree"]
         standing = _judge(span, accumulated, bool(doubted))
-        # Two tensors can be alike and yet not correspond: one is taken just before a small bias and the other just
-        # after it, or a scale was moved to the next layer. Feeding such a match does harm, which ends without it.
         if standing.status != "agree" or (doubted and not standing.local.identical):
             for skipped in _suspect_matches(span, doubted, standings, links):
-                wider = Span(first, second, link, links, skipped)
-                if _is_better(wider, standing.local):
-                    standing = _judge(wider, accumulated, True)
-                    for source in (s for s in skipped if standings[s].status != "agree" and s not in matching.outputs):
+                behind = [standings[source] for source in skipped]
+                if wider := _without(Span(first, second, link, links, skipped), standing, behind):
+                    standing = wider
+                    for source in (s.link for s in behind if s.status != "agree" and s.link not in matching.outputs):
                         del standings[source]
                         links.remove(source)
                     break
@@ -74,11 +72,33 @@ def _suspect_matches(
         span = Span(*span.sides, span.link, links, skipped)
 
 
-def _is_better(span: Span, local: Metrics) -> bool:
+def _without(wider: Span, standing: Standing, skipped: list[Standing]) -> Standing | None:
+    """The standing of a span that reaches back past some matches, if it shows that those were false.
+
+    Two tensors can be alike and yet not correspond: one is taken just before a small bias and the other just after
+    it, or a scale was moved to the next layer.
+    """
+
+    def work(of: Standing) -> tuple[int, int]:
+        return sum(map(wider.sides[0].computes, of.nodes)), sum(map(wider.sides[1].computes, of.other_nodes))
+
+    def is_offset_by(source: Standing) -> bool:
+        """Whether one model seems to gain an op and then lose one, or to turn a picture on its side and back."""
+        (a, b), (c, d) = work(standing), work(source)
+        loose = source.status != "agree" or source.local.sqnr < _LOOSE
+        return loose and ((a - b) * (c - d) < 0 or source.link.layout.odd)
+
     try:
-        return span.metrics.comparable and not span.metrics.non_finite and span.metrics.rmse < 0.6 * local.rmse
+        error = wider.metrics.rmse if wider.metrics.comparable and not wider.metrics.non_finite else math.inf
     except NodeError:
-        return False
+        return None
+    failed = standing.status != "agree"
+    if error < 0.6 * standing.local.rmse or (failed and any(map(is_offset_by, skipped))):
+        return _judge(wider, standing.accumulated, True)
+    if failed and not all(work(standing)) and error < 1.1 * standing.local.rmse:
+        again = _judge(wider, standing.accumulated, True)
+        return again if again.status == "agree" else None
+    return None
 
 
 def _judge(span: Span, accumulated: Metrics, doubted: bool) -> Standing:
@@ -102,7 +122,7 @@ def _judge(span: Span, accumulated: Metrics, doubted: bool) -> Standing:
     if excess <= 1:
         return standing("agree", local, "it is within the noise that the declared types explain")
     status, reason = _legal(span)
-    if status != "agree" and is_rounding(first, link.key, span.first.value, local, _SLIGHT):
+    if status != "agree" and is_rounding(first, link.key, span.first.value, local, SLIGHT):
         # Converters nudge epsilons and fold constants in float32. It is a fault only if a cause is proven.
         return standing("agree", local, "it differs slightly, by under a thousandth of its range", band)
     if status == "fault" and excess < BEYOND_DOUBT:
@@ -113,7 +133,7 @@ def _judge(span: Span, accumulated: Metrics, doubted: bool) -> Standing:
 def _legal(span: Span) -> tuple[Verdict, str]:
     """Whether a correct evaluation of either part could give the other's result."""
     link, mine, theirs = span.link, span.first, span.second
-    if not span.metrics.comparable:
+    if not span.metrics.comparable or span.lacking_activation(mine) or span.lacking_activation(theirs):
         return "fault", ""
     found: list[tuple[Verdict, str]] = []
     for part, observed in ((mine, link.to_first(theirs.value)), (theirs, link.to_second(mine.value))):

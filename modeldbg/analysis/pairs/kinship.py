@@ -43,8 +43,9 @@ def _alike_ops(runs: Runs) -> bool:
 def differing_layers(first: Side, faulty: Sequence[Standing]) -> list[int]:
     """The nodes with weights in `faulty`, if those are most of the model's."""
     layers = {node for node in first.ran if first.weights(node) is not None}
-    wrong = {node.index for s in faulty if s.status != "agree" for node in s.nodes if node in layers}
-    return sorted(wrong) if len(wrong) >= _FEWEST_LAYERS and 2 * len(wrong) > len(layers) else []
+    spans = [found for s in faulty if s.status != "agree" and (found := layers.intersection(s.nodes))]
+    wrong = {node.index for found in spans for node in found}
+    return sorted(wrong) if len(spans) >= _FEWEST_LAYERS and 2 * len(wrong) > len(layers) else []
 
 
 def retrained(nodes: Sequence[int], faulty: Sequence[Standing], sample: Finding) -> Finding:

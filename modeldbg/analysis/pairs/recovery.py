@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from modeldbg.analysis.pairs.layouts import SAMPLE
 from modeldbg.analysis.pairs.links import Link
 from modeldbg.analysis.pairs.search import Guess
 from modeldbg.analysis.pairs.side import LAYER, WEIGHTED, Side
@@ -13,6 +14,7 @@ from modeldbg.graph import Array, Node, overlay
 
 _MOST_TRIALS, _FEWEST_TRIALS = 48, 6
 _TRIALS_EACH = 6
+_FIRST_FEW = 8  # tensors past the last match
 _UNRELATED = 0.8  # a distance beyond which the values say nothing about the layout
 
 
@@ -24,13 +26,10 @@ class Recovery:
     def attempt(self, lost: str) -> None:
         """Match one more tensor on the way to `lost`, if any can be."""
         walk = self.walk
-        value, tensor = walk.values[lost], walk.second.graph.tensors[lost]
-        guess = walk.search.best(value, tensor, (k for k in walk.search.anywhere(value, tensor) if k not in walk.taken))
-        # Far from its neighbours, a rough likeness is not enough.
-        if guess and guess.distance <= walk.search.tolerance / 10:
-            walk.link(lost, guess, "value")
-            return
         nodes = walk.second.behind(lost, walk.links.__contains__)
+        keys = [key for node in nodes for key in node.writes if key in walk.second.matchable and key not in walk.links]
+        if any(self._link_anywhere(key) for key in dict.fromkeys((*keys[:_FIRST_FEW], lost))):
+            return
         for key, guess in islice(self._suggestions(nodes), self._trials):
             if self._confirms(key, guess, nodes):
                 self._trials = _MOST_TRIALS
@@ -40,6 +39,16 @@ class Recovery:
         for node in nodes:
             if node.family in WEIGHTED and self._link_layer(node):
                 return
+
+    def _link_anywhere(self, key: str) -> bool:
+        walk, search = self.walk, self.walk.search
+        value, tensor = walk.values[key], walk.second.graph.tensors[key]
+        guess = search.best(value, tensor, (k for k in search.anywhere(value, tensor) if k not in walk.taken))
+        # Far from its neighbours, a rough likeness is not enough.
+        if guess is None or guess.distance > search.tolerance / (5 if value.size >= SAMPLE else 10):
+            return False
+        walk.link(key, guess, "value")
+        return True
 
     def _suggestions(self, nodes: Sequence[Node]) -> Iterator[tuple[str, Guess]]:
         """Pairs that lie at about the same depth after the same matches, the earliest first."""

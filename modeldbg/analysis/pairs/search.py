@@ -15,7 +15,7 @@ from modeldbg.graph import Array, Tensor
 
 EXACT = 2e-5  # a distance that float32 rounding explains
 _REACH = 40  # tensors that are looked at after a matched one
-_FEWEST = 8  # elements; fewer can be roughly alike by chance
+FEWEST = 8  # elements; fewer can be roughly alike by chance
 
 
 class Guess(NamedTuple):
@@ -86,7 +86,7 @@ class Search:
     def best(self, value: Array, tensor: Tensor, keys: Iterable[str]) -> Guess | None:
         """The closest of `keys`, if one is close enough. A later one must be clearly closer, or noise would choose."""
         root, found = self.first.root, None
-        bar = self.tolerance if value.size >= _FEWEST else EXACT
+        bar = self.tolerance if value.size >= FEWEST else EXACT
         for guess in self.guesses(value, tensor, keys):
             if guess.distance <= EXACT:
                 return guess
@@ -104,7 +104,7 @@ class Search:
                 sample, spread = self._sample_of(mine, layout)
                 gap = self.first.rounded(_sample(value, tensor, layout.places[1]), mine) - second.rounded(sample, key)
                 kept = min(spread, _spread(second.rounded(sample, key)))
-                if kept and gap.dot(gap) <= kept * (self.tolerance / (1 if value.size >= _FEWEST else 2)) ** 2:
+                if kept and gap.dot(gap) <= kept * (self.tolerance / (1 if value.size >= FEWEST else 2)) ** 2:
                     return Guess(mine, layout, self.tolerance)
         return None
 
@@ -118,7 +118,7 @@ class Search:
 
 def _spread(sample: Array) -> float:
     """The sum of squares without the mean, or any two tensors with a large offset would look alike."""
-    centred = sample - sample.sum() / sample.size if sample.size >= _FEWEST else sample
+    centred = sample - sample.sum() / sample.size if sample.size >= FEWEST else sample
     energy = float(centred.dot(centred))
     return energy if energy > 1e-12 * sample.dot(sample) else 0.0
 

@@ -67,6 +67,11 @@ class Side:
         """The tensor in which this one's values were computed."""
         return self._roots.get(key, key)
 
+    def place(self, key: str) -> int:
+        """When a tensor is made."""
+        node = self.graph.producer.get(key)
+        return -1 if node is None else self.graph.rank[node.index]
+
     def fan_out(self, key: str) -> int:
         """How many nodes read a tensor's values."""
         while (
@@ -82,6 +87,10 @@ class Side:
         if node.family in WEIGHTED:
             return LAYER
         return int(bool(node.writes) and node.writes[0] not in self.carried)
+
+    def computes(self, node: Node) -> bool:
+        """Whether a node does more than rearrange or requantise values."""
+        return bool(self.weight(node)) and any(map(self.is_data, node.writes))
 
     def is_coarse(self, key: str) -> bool:
         """Whether a tensor is held in fewer bits than float32 has."""
@@ -182,7 +191,7 @@ def activation_bounds(tensor: Tensor, dtype: np.dtype[np.generic]) -> tuple[floa
     if not tensor.quantisation or not tensor.quantisation.per_tensor or dtype.kind not in "iu":
         return -math.inf, math.inf
     low, high = tensor.real(np.array(integer_range(dtype), dtype)).tolist()
-    return (0.0, 6.0 if abs(high - 6) < 0.01 else math.inf) if low == 0 else (-math.inf, math.inf)
+    return (0.0, 6.0 if abs(high - 6) < 1e-3 else math.inf) if low == 0 else (-math.inf, math.inf)
 
 
 def store(real: Array, tensor: Tensor, dtype: np.dtype[np.generic]) -> Array:

@@ -16,7 +16,8 @@ from modeldbg.analysis.tolerance import allowance
 from modeldbg.graph import Array, Node, Tensor, Value, overlay
 from modeldbg.interpreter import Vary, replay
 
-_OFTEN = 0.02  # of the elements
+SLIGHT = 30.0  # times float32 rounding
+_OFTEN = 0.02  # of the elements; a range also starts at 0 if calibration happened to see nothing below
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +47,7 @@ class Part:
 
     @cached_property
     def arithmetic(self) -> list[Node]:
-        """The nodes that do more than rearrange or requantise values, or work out shapes."""
-        side = self.side
-        return [n for n in self.nodes if side.weight(n) and any(map(side.is_data, n.writes))]
+        return list(filter(self.side.computes, self.nodes))
 
     def region(self, observed: Array, slack: float = 0.0) -> Region:
         return Region(self.side.plan, self.nodes, self.given, {self.key: observed}, slack={self.key: slack})
@@ -81,13 +80,15 @@ class Span:
         reads = dict.fromkeys(key for node in self.other_nodes for key in node.reads)
         self.sources = [links.by_other[key] for key in filter(is_source, reads)]
         fed, inside = {source.key for source in self.sources}, set(self.other_nodes)
+        roots, end = {first.root(key) for key in fed}, second.place(link.other_key)
 
         def is_start(key: str) -> bool:
-            """Both halves must start at the same place, so not at what the second half makes on its way."""
-            others = (k for k in links.by_key.get(key, ()) if k not in skipped)
-            return key in fed or any(second.graph.producer.get(k.other_key) not in inside for k in others)
+            """Both halves must start at the same place, so not at what the second makes on its way, or later."""
+            others = (k.other_key for k in links.by_key.get(key, ()) if k not in skipped)
+            earlier = (second.place(k) < end and second.graph.producer.get(k) not in inside for k in others)
+            return key in fed or key in roots or any(earlier)
 
-        self.nodes = [] if link.key in fed else first.behind(link.key, is_start)
+        self.nodes = [] if link.key in fed or link.key in roots else first.behind(link.key, is_start)
 
     @cached_property
     def mirrored(self) -> dict[Link, list[str]]:
@@ -146,7 +147,7 @@ class Span:
             return None
         real = part.tensor.real(part.value)
         margin = 0.02 * float(np.abs(real).max())
-        return (low, high) if np.mean((real < low - margin) | (real > high + margin)) > _OFTEN else None
+        return (low, high) if np.mean(real < low - margin) > _OFTEN or real.max() > high + margin else None
 
 
 def difference(link: Link, mine: Array, theirs: Array) -> Metrics:

@@ -8,7 +8,7 @@ import heapq
 from collections.abc import Iterator, Mapping, Sequence
 
 from modeldbg.analysis.pairs.links import Evidence, Feed, Link
-from modeldbg.analysis.pairs.search import EXACT, Guess, Search
+from modeldbg.analysis.pairs.search import EXACT, FEWEST, Guess, Search
 from modeldbg.analysis.pairs.side import LAYER, Side
 from modeldbg.graph import Array, Node, Value, overlay
 from modeldbg.interpreter import NodeError, replay
@@ -123,7 +123,8 @@ class Walk:
             # The counterpart follows every anchor, so one is enough, unless that one only lent its shape.
             found = (search.best(value, tensor, self._fresh_first(anchor)) for anchor in anchors)
             guess = next(filter(None, found), None)
-        if guess is None and search.noisy and anchors:
+        # A few elements are roughly alike so easily that they must not hide a whole layer that has no match.
+        if guess is None and search.noisy and anchors and (value.size >= FEWEST or depth < 2 * LAYER):
             level = (mine for mine, far in search.after(anchors[0]) if abs(far - depth) <= 2 * bool(depth))
             return search.best_within_range(
                 self.second, key, value, (k for k in level if not depth or k not in self.taken)
@@ -147,7 +148,8 @@ class Walk:
         if all(root(anchor) != same for anchor in self.anchors[key]):
             return True
         earlier, distance, _ = self._pending.get(key, (None, 0.0, 0))
-        if earlier not in self.links or guess.distance > 1.1 * distance + EXACT:
+        joins = sum(map(self.second.is_real, self.second.graph.producer[key].reads)) > 1  # a branch that adds nothing
+        if joins or earlier not in self.links or guess.distance > 1.1 * distance + EXACT:
             return False
         while earlier != key and earlier is not None:
             link = self.links.get(earlier)
@@ -174,6 +176,4 @@ class Walk:
 
     def _promise(self, key: str) -> tuple[bool, int]:
         """The latest anchor is the nearest, but one with many readers, such as a mask, leads everywhere."""
-        graph = self.first.graph
-        node = graph.producer.get(key)
-        return self.first.fan_out(key) > 1, 0 if node is None else -1 - graph.rank[node.index]
+        return self.first.fan_out(key) > 1, -self.first.place(key)
