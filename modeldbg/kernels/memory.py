@@ -24,6 +24,7 @@ class _Pool:
     def __init__(self) -> None:
         self.idle: dict[int, list[memoryview]] = {}
         self.idle_bytes = 0
+        self.capacity = CAPACITY  # buffers still come back at exit, when the module's own names are gone
         self.lent: dict[int, tuple[weakref.ref[Array], memoryview]] = {}
         self.lock = threading.RLock()  # re-entrant: a collection can return a buffer at any moment
 
@@ -45,7 +46,7 @@ class _Pool:
     def _take_back(self, watcher: weakref.ref[Array]) -> None:
         _, buffer = self.lent.pop(id(watcher))
         with self.lock:
-            if self.idle_bytes + len(buffer) > CAPACITY:
+            if self.idle_bytes + len(buffer) > self.capacity:
                 # Starting afresh stops the sizes of an earlier model from filling the pool for good.
                 self.idle, self.idle_bytes = {}, 0
             self.idle.setdefault(len(buffer), []).append(buffer)

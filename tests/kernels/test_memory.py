@@ -27,7 +27,7 @@ def test_a_buffer_is_not_reused_while_any_view_lives(hold):
 
 
 def test_idle_buffers_stay_under_the_cap(monkeypatch):
-    monkeypatch.setattr(memory, "CAPACITY", 2 << 20)
+    monkeypatch.setattr(memory._pool, "capacity", 2 << 20)
     [empty(SHAPE, np.float32) for _ in range(30)]
     assert 0 < sum(len(buffer) for buffers in memory._pool.idle.values() for buffer in buffers) <= 2 << 20
 
