@@ -78,7 +78,7 @@ export function graphCommands(session: Session, pane: GraphPane): Command[] {
     { title: "Select the next node", key: "ArrowDown", run: move(1) },
     { title: "Select the node before", key: "ArrowUp", run: move(-1) },
     { title: "Next finding", key: "f", run: () => nextFinding(session) },
-    { title: "Find a node", key: "/", run: () => pane.search.select() },
+    { title: "Find a node", key: "/", run: () => (pane.search.focus(), pane.search.select()) },
   ];
 }
 

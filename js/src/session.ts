@@ -131,7 +131,7 @@ export class Session {
     const moved = !this.selection || JSON.stringify(pause.frames) !== JSON.stringify(this.pause?.frames);
     const { graph: index, position } = pause.frames.at(-1)!;
     const graph = this.graphs[index];
-    this.pause = pause;
+    [this.pause, this.error] = [pause, ""];
     for (const [key, seen] of pause.shapes) Object.assign(graph.tensors[graph.place(key)!], seen);
     this.emit("pause");
     if (!moved && !pause.failed) this.emit("selection");

@@ -52,8 +52,11 @@ export class Strip {
     if (figure) fill(this.#legend, `${figure.title} by node${figure.unit && `, ${figure.unit}`}`);
     else if (!this.#compared) fill(this.#legend);
     else {
-      const keys = [h("i.key.local"), "made here (local)", h("i.key.carried"), "carried along (accumulated)"];
-      fill(this.#legend, "Largest error by node, relative to the largest value", ...keys);
+      const keys = [
+        h("span", h("i.key.local"), "made here (local)"),
+        h("span", h("i.key.carried"), "carried along (accumulated)"),
+      ];
+      fill(this.#legend, h("span", "Largest error by node, relative to the largest value"), ...keys);
     }
     this.#surface.invalidate();
   }

@@ -44,6 +44,8 @@ export class Surface {
     [this.width, this.height] = [clientWidth, clientHeight];
     const [width, height] = [clientWidth, clientHeight].map((size) => Math.round(size * devicePixelRatio));
     if (this.canvas.width !== width || this.canvas.height !== height) Object.assign(this.canvas, { width, height });
+    // Stretched over a box of fractional size, it would blur.
+    this.canvas.style.cssText = `width:${clientWidth}px;height:${clientHeight}px`;
     const pen = this.canvas.getContext("2d")!;
     pen.reset();
     pen.scale(devicePixelRatio, devicePixelRatio);

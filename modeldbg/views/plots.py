@@ -30,16 +30,19 @@ def error_figure(result: Comparison) -> Any:
             # plotly reads a few HTML tags in any text.
             "hovertext": [f"{html.escape(str(node))}<br>{basis}: {_words(metrics)}" for _, node, metrics in chosen],
             "hoverinfo": "text",
+            "cliponaxis": False,
         }
 
     figure = go.Figure()
     healthy = ("agree", "unchecked", "borrowed")
-    figure.add_bar(name="made here (local)", marker_color=colours["local"], **series("local", *healthy))
+    figure.add_bar(name="made here (local)", marker_color=colours["local"], width=0.8, **series("local", *healthy))
     for status in ("fault", "inconclusive"):
         if (bars := series("local", status))["x"]:
             # The outline keeps one bar among thousands visible.
             colour = colours["status"][status]
-            figure.add_bar(name=status, marker={"color": colour, "line": {"color": colour, "width": 2}}, **bars)
+            figure.add_bar(
+                name=status, marker={"color": colour, "line": {"color": colour, "width": 2}}, width=0.8, **bars
+            )
     figure.add_scatter(
         name="carried along (accumulated)",
         mode="lines+markers",
@@ -54,9 +57,10 @@ def error_figure(result: Comparison) -> Any:
             "title": "largest error / largest value",
             "type": "log",
             "exponentformat": "e",
-            "range": [math.log10(FLOOR) - 0.2, math.log10(ceiling) + 0.3],
+            "range": [math.log10(FLOOR), math.log10(ceiling) + 0.3],
         },
         legend={"orientation": "h", "y": 1.12, "x": 1, "xanchor": "right"},
+        modebar_remove=["sendChartToCloud"],
         barmode="overlay",
         height=400,
         template="plotly_white",

@@ -45,17 +45,20 @@ class Opened:
 class Source:
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
-        self._latest: tuple[Ref, Opened] | None = None
+        self._latest: dict[Ref, Opened] = {}
 
     def forget(self) -> None:
         """Call when the subject's tensors may have changed."""
-        self._latest = None
+        self._latest = {}
 
     def open(self, ref: Ref) -> Opened:
+        # A kernel may answer the page on another thread while a cell runs. What was read before `forget` then goes
+        # into the dictionary that was forgotten.
         latest = self._latest
-        if latest is None or latest[0] != ref:
-            latest = self._latest = (ref, self._open(ref))
-        return latest[1]
+        if (opened := latest.get(ref)) is None:
+            latest.clear()
+            opened = latest[ref] = self._open(ref)
+        return opened
 
     def tensor(self, ref: Ref, cells: int) -> Json:
         """The summary, and enough values for a first picture of about `cells` a side."""

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
 from modeldbg.graph import Array
+from modeldbg.text import node_list
 from modeldbg.views.assets import palette
 from modeldbg.views.planes import cut, whole_plane
 from modeldbg.views.scene import heading
@@ -30,10 +31,11 @@ def mimebundle(source: Source, name: str) -> dict[str, Any]:
     subject = source.subject
     top = heading(subject)
     verdict = "" if top.tone == "neutral" else f"{top.tone.upper()}: "
-    lines = [top.headline, *(finding.summary for finding in subject.findings[:MOST_FINDINGS]), top.coverage]
-    lines = [line for line in dict.fromkeys([*lines, subject.debugger and subject.debugger.pause.where]) if line]
+    found = [(f"{node_list(f.nodes).capitalize()}: " * bool(f.nodes)) + f.summary for f in subject.findings]
+    lines = [top.headline if subject.overview or not found else "", *found[:MOST_FINDINGS], top.coverage]
+    lines = [line for line in (*lines, subject.debugger.pause.where if subject.debugger else "") if line]
     title = verdict + ", ".join(filter(None, (top.title, top.subtitle)))
-    pictures = "".join(f"<td>{_tag(image)}<br>{html.escape(label)}</td>" for label, image in _heatmaps(source))
+    pictures = "".join(f'<td style="text-align:center">{_tag(im)}<br>{label}</td>' for label, im in _heatmaps(source))
     markup = [
         f'<b style="color:{palette()["status"][top.tone]}">{html.escape(title)}</b>',
         *map(html.escape, lines),
@@ -42,7 +44,7 @@ def mimebundle(source: Source, name: str) -> dict[str, Any]:
     table = f"<table><tr>{pictures}</tr></table>" if pictures else "<br>"
     # The class keeps MathJax from reading a name with dollar signs as a formula.
     page = f'<div class="{name} tex2jax_ignore mathjax_ignore">{"<br>".join(markup)}{table}'
-    page += "<small>Run the cell for the live view.</small></div>"
+    page += "<small>This is a picture. The live view needs a kernel: run the cell.</small></div>"
     return {"text/html": page, "text/plain": "\n".join([title, *lines])}
 
 

@@ -63,7 +63,10 @@ class Subject:
         """The tensor to open on: where the first finding or doubt is seen, or else the answer that the run gave."""
         if self.model is None:
             return ""
-        if self.debugger or not self.values:
+        if self.debugger:
+            last = self.debugger.last if len(self.debugger.frames) == 1 else None
+            return next(iter(last.writes if last else self.model.graph.inputs), None)
+        if not self.values:
             return None
         checks = self.comparison.checks if self.comparison else ()
         doubts = (check.tensor for check in checks if check.status == "inconclusive")

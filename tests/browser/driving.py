@@ -10,9 +10,12 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
+from urllib.request import urlopen
 
 import nbformat
-from playwright.sync_api import sync_playwright
+import numpy as np
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
 
 from modeldbg.cli.lab import JUPYTER_OPTIONS
 
@@ -20,6 +23,8 @@ CHROMIUM = shutil.which("chromium")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 PATIENCE = 120_000  # milliseconds; generous, since tests share their cores
 READY = "[data-modeldbg-ready]"
+
+expect.set_options(timeout=PATIENCE / 4)
 
 
 @contextmanager
@@ -62,6 +67,24 @@ def settled(view):
         do await frame().then(frame); while (root.querySelector(".activity.busy"));
     }""")
     return view
+
+
+def press(view, *keys):
+    for key in keys:
+        settled(view).page.keyboard.press(key)
+    settled(view)
+
+
+def tab(view, title):
+    """Open a tab, and give its page."""
+    view.get_by_role("tab", name=title).click()
+    return settled(view).locator(".page")
+
+
+def pixels(canvas):
+    """What a canvas holds, as [row, column, RGB]."""
+    with Image.open(urlopen(canvas.evaluate("canvas => canvas.toDataURL()"))) as image:
+        return np.asarray(image.convert("RGB"), int)
 
 
 class Jupyter:
@@ -129,8 +152,8 @@ class Notebook:
         """Run a cell to its end."""
         self.page.evaluate(f"(index) => ({self.PANEL}).content.activeCellIndex = index", index)
         self.command("notebook:run-cell")
-        errors = self.cell(index).locator("[data-mime-type='application/vnd.jupyter.stderr']")
-        assert not any("Traceback" in text for text in errors.all_inner_texts()), errors.all_inner_texts()
+        outputs = self.page.evaluate(f"(i) => {self.PANEL}.model.cells.get(i).outputs?.toJSON() ?? []", index)
+        assert not (errors := [output["traceback"] for output in outputs if "traceback" in output]), errors
         return self.cell(index)
 
     def view(self, index):

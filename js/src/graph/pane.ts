@@ -36,8 +36,10 @@ export class GraphPane {
     });
     Object.assign(this.search, { type: "search", placeholder: "Find node  /", ariaLabel: "Find a node or tensor" });
     this.search.oninput = () => this.#find();
-    this.search.onkeydown = (event) => event.key === "Enter" && this.#next(event.shiftKey ? -1 : 1);
-    this.search.addEventListener("keydown", (event) => event.key === "Escape" && session.root.focus());
+    this.search.addEventListener("keydown", ({ key, shiftKey }) => {
+      if (key === "Enter") this.#next(shiftKey ? -1 : 1);
+      if (key === "Escape") session.root.focus();
+    });
     fill(this.finder, this.search, this.#found);
     const tools = h("div.bar", this.#switch, options.length > 1 && h("label", h("span.faint", "Colour "), colours));
     fill(this.element, tools, this.#body);
@@ -119,14 +121,13 @@ export class GraphPane {
     this.#next(0);
   }
 
-  #next(direction: number): true {
+  #next(direction: number): void {
     const { graph, matches } = this.#searched;
-    if (!matches.length) return true;
+    if (!matches.length) return;
     const from = direction ? matches.indexOf(this.session.selection?.node ?? -1) : 0;
     const place = (from + direction + matches.length) % matches.length;
     this.session.select(graph, matches[place]);
     this.#found.textContent = `${place + 1}/${matches.length}`;
-    return true;
   }
 
   #showTable(on: boolean): void {

@@ -10,11 +10,11 @@ export function elementTab(index: number[], accounts: Account[] | string): Child
   if (typeof accounts === "string") return [title, h("p.faint", accounts)];
   if (!accounts.length) return [title, h("p.faint", "No node computes this tensor: it is an input or a constant.")];
   const caveats = accounts.map(({ side, caveat }) => caveat && h("p.caveat", `${side}: ${caveat}`));
-  const cards = aligned(accounts.map(({ stages }) => stages), (stage) => stage.title).map((stages) =>
-    card(accounts.map(({ side }) => side), stages)
+  const steps = aligned(accounts.map(({ stages }) => stages), (stage) => stage.title).map((stages) =>
+    step(accounts.map(({ side }) => side), stages)
   );
   // The first stage only lists the node's inputs, and room is short.
-  return [title, ...caveats, h("div.cards", ...cards.slice(1), cards[0])];
+  return [title, ...caveats, ...steps.slice(1), steps[0]];
 }
 
 /** Sets items of the same name beside each other, keeping the order of each list. */
@@ -32,19 +32,28 @@ export function aligned<T>(lists: T[][], name: (item: T) => string): (T | undefi
   return rows.map(({ items }) => items);
 }
 
-function card(sides: string[], stages: (Stage | undefined)[]): HTMLElement {
+/** What the sides have in common runs on in a line. What differs gets a row, with a column for each side. */
+function step(sides: string[], stages: (Stage | undefined)[]): HTMLElement {
   const same = (values: unknown[]) => new Set(values.map((value) => JSON.stringify(value))).size === 1;
-  const rows = aligned(stages.map((stage) => stage?.rows ?? []), ([label]) => label).map((row) => {
-    const [label] = row.find(Boolean)!;
-    const texts = same(row) ? [row[0]![1]] : row.map((entry) => entry?.[1] ?? "–");
-    const cells = texts.map((text) => Object.assign(h("td", text), { colSpan: sides.length / texts.length }));
-    return h(texts.length > 1 ? "tr.differs" : "tr", titled(h("th", shorten(label, 30)), label), ...cells);
-  });
-  const split = !same(stages.map((stage) => stage?.rows));
-  const head = h("tr", h("th", h("h4", stages.find(Boolean)!.title)), ...split ? sides.map((s) => h("th", s)) : []);
+  const label = (row: (string[] | undefined)[]) => {
+    const [text] = row.find(Boolean)!;
+    return titled(h("span.faint", `${shorten(text, 36)} `), text);
+  };
+  const rows = aligned(stages.map((stage) => stage?.rows ?? []), ([text]) => text);
+  const common = rows.filter(same).map((row) => h("span", label(row), row[0]![1]));
+  const differing = rows.filter((row) => !same(row)).map((row) =>
+    h("tr", h("th", label(row)), ...row.map((entry) => h("td", entry?.[1] ?? "–")))
+  );
   const tables = stages.map((stage) => stage?.table);
   const shown = (same(tables) ? tables.slice(0, 1) : tables).map((table, side) =>
-    table && h("div", !same(tables) && h("span.faint", sides[side]), plainTable(...table))
+    table && h("div.terms", !same(tables) && h("b", sides[side]), plainTable(...table))
   );
-  return h("div.card", h("table.stage-rows", h("thead", head), h("tbody", ...rows)), ...shown);
+  const head = h("tr", h("th"), ...sides.map((side) => h("th", side)));
+  const parts = h(
+    "div.cards",
+    common.length > 0 && h("div.list", ...common),
+    differing.length > 0 && h("table.differing", head, ...differing),
+    shown.some(Boolean) && h("div.cards", ...shown),
+  );
+  return h("div.step", h("h4", stages.find(Boolean)!.title), parts);
 }

@@ -37,8 +37,8 @@ export function trialsTab(finding: Finding): Child[] {
   const trials = finding.trials.toSorted((a, b) =>
     Number(b.matched) - Number(a.matched) || (a.error ?? Number.MAX_VALUE) - (b.error ?? Number.MAX_VALUE)
   );
-  const rows = trials.map((t) => [t.matched ? "✓ matches" : "no", t.description, t.error, t.cause]);
-  const columns = ["Whole tensor", "Replayed with", "Largest difference left", "Cause"];
+  const rows = trials.map((t) => [t.matched ? "✓\u00a0matches" : "differs", t.description, t.error, t.cause]);
+  const columns = ["Replay", "Supposing that the suspect…", "Off by", "Cause"];
   return [new Table(columns, rows, { kind: (row) => trials[row].matched ? "matched" : undefined }).element];
 }
 

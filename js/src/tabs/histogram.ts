@@ -30,7 +30,7 @@ export class Histograms {
     const element = h("div.histograms");
     const render = () => {
       const names = Object.keys(values.counts);
-      const keys = names.length > 1 ? names.flatMap((name) => [swatch(COLOURS[name]), name]) : [];
+      const keys = names.length > 1 ? names.map((name) => h("span", swatch(COLOURS[name]), name)) : [];
       const levels = grid && `grid: step ${num(grid.step, 3)}, from ${num(grid.low, 3)} to ${num(grid.high, 3)}`;
       const toggle = link(this.#logarithmic ? "log counts" : "linear counts", () => {
         this.#logarithmic = !this.#logarithmic;

@@ -91,6 +91,8 @@ export function colourise(data: TensorData, raster: Raster, layer: Layer, scale:
   const read = data.reader(raster.tile, layer);
   const { limits, zero } = data.summary;
   const stored = saturation && limits && layer !== "difference" ? raster.tile.arrays[layer] : undefined;
+  // A dead channel is dark, and not the colour of the middle.
+  const flat = scale.low === scale.high && stops === palette.sequential;
   const labels = data.isClasses && layer !== "difference";
   const marks = new Map<number, Mark>();
   const pixels = new Uint32Array(raster.cells.length);
@@ -100,7 +102,7 @@ export function colourise(data: TensorData, raster: Raster, layer: Layer, scale:
     const saturated = stored && stored[cell] !== zero && (stored[cell] === limits![0] || stored[cell] === limits![1]);
     const mark = Number.isNaN(value) ? "nan" : !Number.isFinite(value) ? "infinity" : saturated ? "saturated" : null;
     if (mark) marks.set(pixel, mark);
-    pixels[pixel] = mark ? MARKS[mark] : labels ? CLASSES[classSlot(value)] : table[level(scale, value)];
+    pixels[pixel] = mark ? MARKS[mark] : labels ? CLASSES[classSlot(value)] : table[flat ? 0 : level(scale, value)];
   });
   return { pixels, marks };
 }

@@ -21,7 +21,7 @@ export class Tools {
   update(): void {
     const { state } = this;
     const { data, opened, ref } = state;
-    const bases = opened.bases ?? [];
+    const bases = (Object.keys(BASES) as Basis[]).filter((basis) => opened.bases?.includes(basis));
     const item = indexField("Item of the list", ref?.item ?? 0, opened.items ?? 0, (item) => state.change({ item }));
     const first = h(
       "div.bar",
