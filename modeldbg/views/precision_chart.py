@@ -15,7 +15,7 @@ from modeldbg.analysis.precision.outputs import joined_parts, percent
 from modeldbg.graph import Array
 from modeldbg.text import count, shorten
 
-_BINS, _MOST_LINES = 200, 300
+_BINS, _MOST_LINES = 150, 300
 _LAYOUT = {"template": "plotly_white", "modebar_remove": ["sendChartToCloud"]}
 
 
@@ -48,7 +48,9 @@ def precision_figure(result: Precision) -> Any:
     alone = {row.node: 100 * min(row.alone, 1.0) for row in result.ranking if row.alone is not None}
     line = {"color": palette["accumulated"]}
     figure.add_scatter(**series(carried, " dB"), name="carried along", mode="lines", line=line, row=1, col=1)
-    figure.add_scatter(**series(local, " dB"), name="made here", mode="markers", marker=colours(local), row=1, col=1)
+    figure.add_scatter(
+        **series(local, " dB"), name="made here", mode="markers", cliponaxis=False, marker=colours(local), row=1, col=1
+    )
     figure.add_bar(**series(alone, "%"), showlegend=False, width=0.8, marker=colours(alone), row=2, col=1)
     figure.update_yaxes(title_text="SQNR, dB (higher is better)", rangemode="tozero", row=1, col=1)
     figure.update_yaxes(title_text="output error alone, %", row=2, col=1)
@@ -65,8 +67,10 @@ def histogram_figure(result: Precision, figures: TensorFigures) -> Any:
     values, rounding = study.exact[figures.key], study.rounded[figures.key]
     parts = joined_parts(study, study.graph.producer.get(study.wiring.chain(figures.key)[-1]))[:8]
     rows = [(study.wiring.chain(name)[-1], values[index]) for name, index in parts] or [("", values)]
-    titles = [html.escape(shorten(name)) for name, _ in rows]
-    figure = make_subplots(rows=len(rows), cols=1, subplot_titles=titles if parts else None)
+    titles = [html.escape(shorten(name, 22)) for name, _ in rows]
+    figure = make_subplots(
+        rows=len(rows), cols=1, row_titles=titles if parts else None, vertical_spacing=0.2 / len(rows)
+    )
     for row, (_, x) in enumerate(rows, 1):
         x = x[np.isfinite(x)].astype(np.float64)
         if isinstance(rounding, Grid):
@@ -85,7 +89,7 @@ def histogram_figure(result: Precision, figures: TensorFigures) -> Any:
             x=centres, y=counts, name="float values", marker={"color": palette["local"], "line_width": 0}, **where
         )
         for name, places, colour, width in (
-            ("levels", lines, "#555", 0.6),
+            ("levels", lines, "rgba(60,60,60,0.35)", 0.7),
             ("limits", inside, palette["saturated"], 2),
         ):
             across, up = [p for place in places for p in (place, place, None)], [0.5, top, None] * len(places)
@@ -94,7 +98,7 @@ def histogram_figure(result: Precision, figures: TensorFigures) -> Any:
         figure.update_yaxes(type="log", title_text="count", range=[math.log10(0.5), math.log10(top)], dtick=1, row=row)
     figure.update_xaxes(showgrid=False, zeroline=False).update_xaxes(title_text=axis, row=len(rows))
     facts = [
-        f"SQNR {figures.sqnr:.0f} dB",
+        *([f"SQNR {figures.sqnr:.0f} dB"] if math.isfinite(figures.sqnr) else []),
         f"{percent(figures.clipped)} out of range",
         f"{percent(figures.flushed)} to zero",
     ]

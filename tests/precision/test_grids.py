@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modeldbg.analysis.precision import clipped_share, read_budget
-from modeldbg.analysis.precision.grids import rounding_of
+from modeldbg.analysis.precision.grids import Half, rounding_of
 from modeldbg.errors import InputError
 from modeldbg.graph import Quantisation, Tensor
 from tests.precision.models import normal
@@ -35,6 +35,17 @@ def test_a_grid_rounds_as_quantising_and_dequantising_do(dtype, exponent, zero, 
 )
 def test_clipped_share(record, stored, share):
     assert clipped_share(record, np.array(stored, record.dtype)) == share
+
+
+@given(st.integers(0, 1000))
+def test_rounding_to_float16_is_numpys(seed):
+    random = np.random.default_rng(seed)
+    anything = random.integers(0, 2**32, 2000, np.uint32).view(np.float32)
+    with np.errstate(all="ignore"):
+        halves = random.integers(0, 2**16, 2000, np.uint16).view(np.float16)
+        ties = (halves.astype(np.float32) + np.nextafter(halves, np.float16(np.inf))) / 2
+        x = np.concatenate([anything, ties, np.float32([65519.99, 65520, 2.0**-25])])
+        assert np.array_equal(Half("float16").round(x), x.astype(np.float16), equal_nan=True)
 
 
 def test_budgets():

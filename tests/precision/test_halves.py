@@ -60,7 +60,7 @@ def test_a_float16_file_converted_with_the_list_is_cured(tmp_path):
     ("op", "size", "others", "cause", "stage"),
     [
         ("LayerNormalization", 300, [ONES], "overflow", "squares"),
-        ("LayerNormalization", 60, [ONES], "overflow", "sum of squares"),
+        ("LpNormalization", 60, [], "overflow", "sum of squares"),
         ("LpNormalization", 300, [], "overflow", "squares"),
         ("LpNormalization", 3e-5, [], "underflow", "squares"),
         ("ReduceL2", 300, [], "overflow", "sum"),
@@ -75,11 +75,11 @@ def test_an_op_can_fail_inside_while_its_tensors_fit(tmp_path, op, size, others,
     assert modeldbg.precision(path, {**inputs, "x0": normal(0, 4, 64)}, "float16").verdict == "agree"
 
 
-def test_a_mean_overflows_in_its_sum(tmp_path):
+def test_a_sum_that_only_some_devices_would_overflow_is_a_note(tmp_path):
     b = Builder()
     b.op("MEAN", b.input("x", [1, 128, 128, 2]), [1, 2], name="mean")
     result = modeldbg.precision(b.save(tmp_path / "mean.tflite"), np.full((1, 128, 128, 2), 5, np.float32), "float16")
-    assert causes(result) == ["precision.overflow"] and result.keep.names == ["mean"]
+    assert result.verdict == "agree" and "a sum inside node 0 MEAN reaches 8.19e+04" in result.notes[0].summary
 
 
 def test_probabilities_underflow_before_a_log(tmp_path):

@@ -42,23 +42,28 @@ def diagnose(
     study, trial, found = outputs.study, Trial(outputs, progress), Diagnosis()
     suspects = [*(() if study.half else Ranges(outputs, tensors).suspects(weights)), *half_suspects(study, tensors)]
     total = worst(outputs.errors(study.narrow, trial.ends))
-    guilty = dict(trial.culprits([suspect for suspect in suspects if total >= suspect.limit / 2]))
+    possible = [suspect for suspect in suspects if total >= suspect.limit / 2]
+    guilty = dict(trial.culprits([suspect for suspect in possible if suspect.glaring]))
+    guilty.update(trial.culprits([suspect for suspect in possible if not suspect.glaring]))
     if slight := [suspect for suspect, harm in guilty.items() if suspect.limit == HARM and harm < _PLAIN_HARM]:
         noise = worst(outputs.replayed(study.without, sources_of(guilty), trial.ends))
         guilty = {suspect: harm for suspect, harm in guilty.items() if suspect not in slight or harm > 1.5 * noise}
     # An input that we made up, or scaled by a guess, may be unlike anything that the model is meant for.
     at_input = any(study.wiring.chain(s.sources[0].key)[-1] in study.graph.inputs for s in suspects if s.by_input)
     made_up = bool(inputs.random) or (at_input and any("a guess" in line for line in inputs.preparation))
-    excused = [suspect for suspect in guilty if made_up and suspect.by_input]
-    if len(misfits := [s for s in guilty if s.by_input and not made_up]) > _FEW:
+    excused = [suspect for suspect in suspects if suspect in guilty and made_up and suspect.by_input]
+    if len(misfits := [s for s in suspects if s in guilty and s.by_input and not made_up]) > _FEW:
         guilty = {s: harm for s, harm in guilty.items() if s not in misfits} | {_merged(misfits): trial.harm(misfits)}
     for suspect in (suspect for suspect in guilty if suspect not in excused):
-        found.findings.append(_finding(suspect, guilty[suspect]))
+        found.findings.append(_finding(suspect, guilty[suspect], suspect in trial.in_logits, tensors))
         found.cures.append(suspect.sources)
     _add_stored_faults(study, found)
     if not found.findings and not math.isfinite(total):
         _add_first_spoilt(study, tensors, suspects, found)
     found.notes += _on_harmless([s for s in suspects if s.glaring and s not in guilty and s not in trial.untried])
+    if sums := [suspect for suspect in suspects if suspect.caution]:
+        summary = f"On a device that also adds up in 16 bits, {node_list(_indices(sums))} would overflow"
+        found.notes.append(Note("accumulation", f"{summary}: {sums[0].caution}.", _indices(sums)))
     if excused:
         nodes = _indices(excused)
         summary = (
@@ -71,7 +76,7 @@ def diagnose(
         found.notes.insert(0, Note("doubt", f"Time ran out before {node_list(nodes)} had been tested.", nodes))
         found.cures += [suspect.sources for suspect in trial.untried if suspect.glaring]
     linear = worst(outputs.errors(study.narrow, outputs.linear))
-    if not found.findings and not excused and linear >= _BEYOND_NOISE:
+    if not found.findings and not excused and not trial.untried and linear >= _BEYOND_NOISE:
         summary = f"The error, {error_text(linear)}, is too large to be called noise, but no one tensor explains it."
         found.notes.insert(0, Note("doubt", summary + " The input is made up: try real data." * made_up))
     return found
@@ -89,10 +94,18 @@ def _indices(suspects: Sequence[Suspect]) -> tuple[int, ...]:
     return tuple(sorted({node.index for suspect in suspects for node in suspect.nodes}))
 
 
-def _finding(suspect: Suspect, harm: float) -> Finding:
-    effect = f"is off by {percent(harm)}" if math.isfinite(harm) else "has NaN or infinities"
-    summary = f"{suspect.summary} With all else in float, the output {effect}."
-    tensors = tuple(dict.fromkeys(source.key for source in suspect.sources))
+def _finding(suspect: Suspect, harm: float, in_logits: bool, figures: Mapping[str, TensorFigures]) -> Finding:
+    effect = f"an error of {percent(harm)}" if math.isfinite(harm) else "NaN or infinities"
+    summary = (
+        f"{suspect.summary} With all else in float, that puts {effect} in the {'logits' if in_logits else 'output'}."
+    )
+
+    def visible(key: str) -> tuple[int, float]:
+        local = figures[key].local if key in figures else None
+        return (0, math.inf) if local is None else (-bool(local.non_finite), local.sqnr)
+
+    # Views open on the first tensor, so that is the one where the damage is done.
+    tensors = tuple(sorted(dict.fromkeys(source.key for source in suspect.sources), key=visible))
     return Finding(_indices([suspect]), suspect.cause, True, summary, suspect.advice, tensors=tensors)
 
 

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from modeldbg.analysis.layout import channel_axes
 from modeldbg.analysis.metrics import Metrics, measure
@@ -80,10 +81,9 @@ def tensor_figures(study: Study, progress: Progress) -> dict[str, TensorFigures]
             if made and key in study.rounded and key not in inside and _departs(study, key, local[key], made):
                 study.sources.append(inside_source(node))
             axis = axes.get(key, exact.ndim - 1) if exact.ndim > 1 else None
-            more = _of_rounding(study, key, axis) if key in study.rounded else {"type": "float32"}
-            found[key] = TensorFigures(
-                key, node.index, local=made, carried=measure(exact, narrow), channel_axis=axis, **extent(exact), **more
-            )
+            carried, (least, most) = measure(exact, narrow), extent(exact)
+            plain = TensorFigures(key, node.index, "float32", made, carried, least, most, channel_axis=axis)
+            found[key] = _with_rounding(study, plain) if key in study.rounded else plain
     return found
 
 
@@ -96,34 +96,36 @@ def _departs(study: Study, key: str, local: Array, made: Metrics) -> bool:
     return beyond.max_abs >= 3 * grid.step and beyond.rmse > made.rmse / 2
 
 
-def extent(x: Array) -> dict[str, float]:
+def extent(x: Array) -> tuple[float, float]:
+    """The least and greatest of the finite values."""
     least, most = float(x.min()), float(x.max())
     if not math.isfinite(most - least):
         finite = x[np.isfinite(x)]
         least, most = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
-    return {"least": least, "most": most}
+    return least, most
 
 
-def _of_rounding(study: Study, key: str, axis: int | None) -> dict[str, object]:
+def _with_rounding(study: Study, plain: TensorFigures) -> TensorFigures:
+    key, axis = plain.key, plain.channel_axis
     exact, rounding = study.exact[key], study.rounded[key]
     rounded = rounding.round(exact)
     signal, noise = _powers(exact, rounded, axis)
-    nonzero = np.count_nonzero(exact != 0)
     parts = joined_parts(study, study.graph.producer.get(study.wiring.chain(key)[-1]))
     uniform = not isinstance(rounding, Grid) or rounding.scale.size == 1
-    return {
-        "type": rounding.name,
-        "step": rounding.step if isinstance(rounding, Grid) else None,
-        "low": rounding.low,
-        "high": rounding.high,
-        "sqnr": float(_decibels(signal.sum(), noise.sum())),
-        "clipped": _clipped(exact, rounding),
-        "flushed": max(0.0, float(1 - np.count_nonzero(rounded != 0) / nonzero)) if nonzero else 0.0,
-        "levels": _distinct(study.stored[key]) if isinstance(rounding, Grid) else None,
+    return replace(
+        plain,
+        type=rounding.name,
+        step=rounding.step if isinstance(rounding, Grid) else None,
+        low=rounding.low,
+        high=rounding.high,
+        sqnr=float(_decibels(signal.sum(), noise.sum())),
+        clipped=_clipped(exact, rounding),
+        flushed=flushed_share(exact, rounded),
+        levels=_distinct(study.stored[key]) if isinstance(rounding, Grid) else None,
         # A channel of one value collapses whenever that is small, which says nothing.
-        "collapsed_channels": int((_decibels(signal, noise) < COLLAPSED).sum()) if exact.size >= 4 * signal.size else 0,
-        "parts": [_slice(name, exact[index], rounded[index], rounding) for name, index in parts if uniform],
-    }
+        collapsed_channels=int((_decibels(signal, noise) < COLLAPSED).sum()) if exact.size >= 4 * signal.size else 0,
+        parts=[_slice(name, exact[index], rounded[index], rounding) for name, index in parts if uniform],
+    )
 
 
 def channel_figures(study: Study, figures: TensorFigures) -> Iterator[Slice]:
@@ -135,7 +137,7 @@ def channel_figures(study: Study, figures: TensorFigures) -> Iterator[Slice]:
 def _slice(name: str, exact: Array, rounded: Array, rounding: Rounding) -> Slice:
     sqnr, clipped = float(_decibels(*_powers(exact, rounded, None))[0]), _clipped(exact, rounding)
     levels = len(np.unique(rounded)) if isinstance(rounding, Grid) else None
-    return Slice(name, **extent(exact), sqnr=sqnr, clipped=clipped, levels=levels)
+    return Slice(name, *extent(exact), sqnr, clipped, levels)
 
 
 def _powers(exact: Array, rounded: Array, axis: int | None) -> tuple[Array, Array]:
@@ -149,9 +151,14 @@ def _powers(exact: Array, rounded: Array, axis: int | None) -> tuple[Array, Arra
     return signal, noise
 
 
-def _decibels(signal: Array, noise: Array) -> Array:
+def _decibels(signal: ArrayLike, noise: ArrayLike) -> Array:
     with np.errstate(all="ignore"):
-        return np.where(noise == 0, np.inf, 10 * np.log10(signal / noise))
+        return np.where(np.equal(noise, 0), np.inf, 10 * np.log10(np.divide(signal, noise)))
+
+
+def flushed_share(exact: Array, rounded: Array) -> float:
+    before, after = (int(np.count_nonzero(x != 0)) for x in (exact, rounded))
+    return max(0.0, 1 - after / before) if before else 0.0
 
 
 def _clipped(exact: Array, rounding: Rounding) -> float:
@@ -198,4 +205,4 @@ def _expected_sqnr(weights: Array, rounding: Rounding) -> float:
         return 73.7 if rounding.name == "float16" else 55.6  # 6.02 dB a bit, and 7.44, whatever the values
     signal = measure(weights, np.zeros_like(weights)).rmse ** 2
     noise = np.square(rounding.scale, dtype=np.float64).mean() / 12
-    return float(_decibels(np.float64(signal), noise)) if signal else math.inf  # type: ignore[arg-type]
+    return float(_decibels(signal, noise)) if signal else math.inf

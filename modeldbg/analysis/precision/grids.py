@@ -90,7 +90,18 @@ class Half:
         return -self.high
 
     def round(self, x: Value) -> Value:
-        return rounded_to(self.name, x)
+        if self.name != "float16" or not isinstance(x, np.ndarray) or x.dtype != np.float32 or x.size < 256:
+            return rounded_to(self.name, x)
+        # NumPy's own conversion is 50 times slower on values that overflow or underflow, which are our subject.
+        # Adding 1.5 * 2^13 times a value's power of two pushes out all but its top 11 bits.
+        shift = (x.view(np.uint32) & np.uint32(0x7F800000)).view(np.float32)
+        shift.clip(np.float32(2.0**-14), np.float32(2.0**16), out=shift)
+        shift *= np.float32(1.5 * 2**13)
+        y = x + shift
+        y -= shift
+        y *= np.float32(2.0**112)  # what is too large for float16 is now too large for float32
+        y *= np.float32(2.0**-112)
+        return y
 
 
 Rounding: TypeAlias = Grid | Half

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from modeldbg.analysis.inspection.issues import quoted
-from modeldbg.analysis.precision.figures import TensorFigures, extent
+from modeldbg.analysis.precision.figures import TensorFigures, extent, flushed_share
 from modeldbg.analysis.precision.grids import Half
 from modeldbg.analysis.precision.internals import Internals
 from modeldbg.analysis.precision.outputs import percent
@@ -29,6 +29,7 @@ class Event:
     kind: str
     summary: str
     glaring: bool = False
+    caution: str = ""
 
 
 def half_suspects(study: Study, figures: Mapping[str, TensorFigures]) -> Iterator[Suspect]:
@@ -51,7 +52,15 @@ def half_suspects(study: Study, figures: Mapping[str, TensorFigures]) -> Iterato
     for event, sources in groups:
         cause, limit = f"precision.{event.kind}", _LIMITS[event.kind]
         yield Suspect(
-            cause, sources, [sources[0].node], event.summary, _ADVICE[event.kind], limit, False, event.glaring
+            cause,
+            sources,
+            [sources[0].node],
+            event.summary,
+            _ADVICE[event.kind],
+            limit,
+            False,
+            event.glaring,
+            event.caution,
         )
 
 
@@ -63,9 +72,9 @@ def _held(study: Study, source: Source, half: Half, figures: Mapping[str, Tensor
     else:
         exact = study.exact[key] if key in study.exact else study.originals.get(key, study.constant(key))
         what = f"{source.node.op} reads the {'input' if key in study.exact else 'constant'} {quoted(key)}, which"
-        reach = max(map(abs, extent(exact).values()))
+        reach = max(map(abs, extent(exact)))
         assert source.value is not None
-        flushed = 1 - np.count_nonzero(source.value() != 0) / max(np.count_nonzero(exact != 0), 1) if reach else 0.0
+        flushed = flushed_share(exact, source.value())
     if np.isinf(half.round(np.array(reach, np.float32))):
         return Event(
             "overflow", f"{what} reaches {reach:.3g} and overflows {half.name}, whose limit is {half.high:.5g}.", True
@@ -87,11 +96,12 @@ def _inside(study: Study, source: Source, half: Half) -> Event:
         kind, verb = ("overflow", "overflows") if spoilt else ("rounding", "needs more than")
         return Event(kind, f"A tensor inside {node.op} {verb} {half.name}.", spoilt)
     replay(study.twin, [node], study.exact, vary=lambda graph, _: Variant(op=watcher))
+    caution = f"a sum inside {node} reaches {watcher.largest_sum:.3g}" if watcher.largest_sum > half.high else ""
     if not watcher.trouble:
-        return Event("rounding", f"The steps inside {node.op} need more digits than {half.name} has.")
+        return Event("rounding", f"The steps inside {node.op} need more digits than {half.name} has.", False, caution)
     kind, stage, size = min(watcher.trouble, key=lambda entry: entry[0] != "overflow")
     summary = (
         f"{node.op} {kind}s {half.name} inside the op, in its {stage} ({size:.3g}). "
         "A runtime that computes this op in float32 escapes that."
     )
-    return Event(kind, summary, kind == "overflow")
+    return Event(kind, summary, kind == "overflow", caution * (kind != "overflow"))

@@ -16,6 +16,7 @@ from modeldbg.interpreter import Plan
 from modeldbg.kernels import norm
 from modeldbg.kernels.reduce import total
 
+_RUNNING = "running sum"  # the one stage that is watched but not rounded
 _MEANS = ("mean", "reducemean", "meanreduce", "globalaveragepool", "averagepool2d", "averagepool", "avgpool")
 _STAGED = (*_MEANS, "reducel2", "squareddifference", "softplus", "mish", "moments")
 
@@ -28,11 +29,12 @@ def has_stages(node: Node) -> bool:
 
 @dataclass
 class Internals:
-    """An op that rounds each stage of another. A sum is rounded once, which is the best that a device could do."""
+    """An op that rounds each stage of another. Sums are added up in float32, as nearly all devices do it."""
 
     plan: Plan
     half: Half
     trouble: list[tuple[str, str, float]] = field(default_factory=list)  # kind, stage and the size that it reached
+    largest_sum: float = 0.0
     watching: bool = False
 
     def __call__(self, site: Site, *inputs: Value) -> Any:
@@ -45,8 +47,7 @@ class Internals:
             return result
         # These reach no kernel that shows their stages.
         if name in _MEANS:
-            count = np.float32(x.size / y.size)
-            return self.stage("sum", y * count) / count
+            self.stage(_RUNNING, y * np.float32(x.size / y.size))
         if name == "reducel2":
             return np.sqrt(self.stage("sum of squares", y * y))
         if name == "lpnormalization" and site.node.attributes.get("p", 2) == 2:
@@ -55,6 +56,9 @@ class Internals:
 
     def stage(self, name: str, x: Value) -> Value:
         x = np.asarray(x) if isinstance(x, np.generic) else x
+        if name == _RUNNING:
+            self.largest_sum = max(self.largest_sum, float(np.abs(x).max(initial=0)))
+            return x
         y = self.half.round(x)
         if self.watching and y is not x:
             if (over := np.isinf(y) & np.isfinite(x)).any():
@@ -66,14 +70,10 @@ class Internals:
     def _kernel(self, call: Call) -> Any:
         if call.name in _KERNELS and call.args[0].dtype == np.float32:
             return _KERNELS[call.name](self.stage, *call.args, **call.params)
-        return self.stage("sum" if call.name == "reduce" else "partial results", call.run())
+        return self.stage(_RUNNING if call.name == "reduce" else "partial results", call.run())
 
 
 Stage = Callable[[str, Value], Value]
-
-
-def _sum_of_squares(stage: Stage, x: Array, axes: Sequence[int]) -> Array:
-    return stage("sum of squares", total(stage("squares", np.square(x)), axes))
 
 
 def _layer_norm(
@@ -88,14 +88,16 @@ def _layer_norm(
 ) -> Array:
     count = math.prod(x.shape[axis] for axis in axes)
     if centre:
-        x = stage("deviations", x - stage("mean", stage("sum", total(x, axes)) / count))
-    variance = stage("variance", _sum_of_squares(stage, x, axes) / count + stage("epsilon", np.float32(epsilon)))
+        x = stage("deviations", x - stage("mean", stage(_RUNNING, total(x, axes)) / count))
+    spread = stage(_RUNNING, total(stage("squares", np.square(x)), axes)) / count
+    variance = stage("variance", spread + stage("epsilon", np.float32(epsilon)))
     y = stage("quotient", x / stage("deviation", np.sqrt(variance)))
     return y * (1 if scale is None else scale) + (0 if bias is None else bias)
 
 
 def _l2_normalise(stage: Stage, x: Array, *, axes: Sequence[int], epsilon: float) -> Array:
-    return x / np.maximum(stage("length", np.sqrt(_sum_of_squares(stage, x, axes))), np.float32(epsilon))
+    squared = stage("sum of squares", total(stage("squares", np.square(x)), axes))
+    return x / np.maximum(stage("length", np.sqrt(squared)), np.float32(epsilon))
 
 
 def _local_response_norm(stage: Stage, x: Array, **params: Any) -> Array:

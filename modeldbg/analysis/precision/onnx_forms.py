@@ -83,8 +83,8 @@ def dynamic_tensors(graph: Graph, values: Mapping[str, Value]) -> Iterator[Tenso
             scale, zero = _weight_scale(graph, node), stored(graph, (*node.inputs, None, None)[3])
             axis = 0 if node.family == "conv" else weights.data.ndim - 1
             if scale is not None and scale.size in (1, weights.data.shape[axis]):
-                zero = 0 if zero is None else zero
-                yield replace(weights, quantisation=Quantisation.of(*np.broadcast_arrays(scale.ravel(), zero), axis))
+                scales, zeros = np.broadcast_arrays(scale.ravel(), 0 if zero is None else zero)
+                yield replace(weights, quantisation=Quantisation.of(scales, zeros, axis))
 
 
 def _weight_scale(graph: Graph, node: Node) -> Value:

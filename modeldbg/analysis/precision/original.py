@@ -67,8 +67,7 @@ class Original:
             value, readers = self.wide.values[other], self.wide.graph.consumers[other]
             # A tensor before an activation matches the one after it, once both are clipped to the range.
             if value.dtype.kind == "f" and value.size and not any(node.family == "activation" for node in readers):
-                least, most = extent(value).values()
-                yield key, (least, most)
+                yield key, extent(value)
 
     def _weights(self, twin: Twin) -> dict[str, Array]:
         graph, wide, found = twin.model.graph, self.wide, {}

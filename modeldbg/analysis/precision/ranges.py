@@ -56,7 +56,7 @@ class Ranges:
 
     def _before(self, key: str, step: float, through: Sequence[str] | None = None) -> tuple[list[str], set[str]]:
         """Back from `key`, the tensors whose steps are about as coarse as `step`, and the constants that they read."""
-        study, coarse, constants, stack, seen = self.study, [], set(), [key], set()
+        study, coarse, constants, stack, seen = self.study, [], set[str](), [key], set()
         while stack:
             key = stack.pop()
             if key in seen or (key in self.grids and self.grids[key].step < step / 2):

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate, count
+from itertools import count
 
 from modeldbg.analysis.precision.figures import TensorFigures
 from modeldbg.analysis.precision.outputs import Outputs, pooled, worst
@@ -117,14 +117,15 @@ class Ranking:
         needed = holders_of(source for cure in self.cures for source in cure)
         if budget is None or error(needed) <= budget:
             return self._keep(needed, error(needed), True)
-        moves = [holders_of(self.freed(node)) for node in sorted(self.owned, key=lambda node: -self.guess[node])]
-        lists = list(accumulate([*moves, holders_of(study.sources)], frozenset.union, initial=needed))
+        order, ends = dict.fromkeys(needed), []
+        for sources in (*map(self.freed, sorted(self.owned, key=lambda node: -self.guess[node])), study.sources):
+            order.update(dict.fromkeys(sorted(holders_of(sources))))
+            ends.append(len(order))
+        nodes = list(order)
         # Each replay rounds a little differently, so the error does not fall steadily; the end is always checked.
-        place = bisect_left(lists, True, 1, len(lists) - 1, key=lambda left: error(left) <= budget)
-        chosen, deadline = lists[place], time.thread_time() + seconds
-        latest_first = list(dict.fromkeys(index for left in lists for index in sorted(left) if index not in needed))[
-            ::-1
-        ]
+        place = bisect_left(ends, True, 0, len(ends) - 1, key=lambda end: error(frozenset(nodes[:end])) <= budget)
+        chosen, deadline = frozenset(nodes[: ends[place]]), time.thread_time() + seconds
+        latest_first = nodes[len(needed) :][::-1]
         while True:
             before = chosen
             for index in (index for index in latest_first if index in before):

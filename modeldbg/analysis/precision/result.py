@@ -79,9 +79,10 @@ class Precision:
 
     @property
     def worst_tensor(self) -> str:
-        """The first that a finding blames, or else the one that rounding serves worst."""
-        blamed = (key for finding in self.findings for key in finding.tensors if key in self.study.rounded)
-        return next(blamed, "") or min(self.tensors, key=lambda key: self.tensors[key].sqnr, default="")
+        """One that the first finding blames, a joined one if there is one, or else the one rounded worst."""
+        blamed = [self.tensors[key] for finding in self.findings[:1] for key in finding.tensors if key in self.tensors]
+        ranked = sorted(blamed or self.tensors.values(), key=lambda t: (not (blamed and t.parts), t.sqnr))
+        return ranked[0].key if ranked else ""
 
     def figures_of(self, name: str) -> TensorFigures:
         """A narrow tensor's figures. In a QDQ model, the name of the float tensor before or after it serves too."""
@@ -148,7 +149,7 @@ class Precision:
             [r.node, r.op, r.name, shown(r.gain and round(r.gain, 3) + 0.0), shown(r.alone)] for r in self.ranking
         ]
         tensors = [
-            [t.node, t.key, t.step, decibels(t.local and t.local.sqnr), decibels(t.carried.sqnr), shown(t.clipped),
+            [t.node, t.key, t.step, decibels(t.local.sqnr if t.local else None), decibels(t.carried.sqnr), shown(t.clipped),
              shown(t.flushed), t.levels, t.collapsed_channels]
             for t in self.tensors.values()
         ]  # fmt: skip

@@ -176,6 +176,9 @@ class Study:
         data = data_dependent(self.graph)
         return {key: half for key in self.floats if key in data or self.exact[key].size > _LONGEST_SHAPE}
 
+    def _rounded_constant(self, key: str, half: Half) -> Array:
+        return freeze(np.asarray(half.round(self.constant(key))))
+
     def _sources(self) -> Iterator[Source]:
         graph, half = self.graph, self.half
         for key, rounding in self.rounded.items():
@@ -193,7 +196,7 @@ class Study:
         }
         for key in weights:
             if half and _is_real(self.constant(key)):
-                yield weight_source(graph, key, half, cache(lambda key=key: freeze(half.round(self.constant(key)))))  # type: ignore[misc]
+                yield weight_source(graph, key, half, cache(partial(self._rounded_constant, key, half)))
             elif key in self.originals and (stored := stored_weight(self.twin, key)):
                 yield weight_source(graph, key, stored[1], partial(self.constant, key))
         calling = {self._entrances.get(index) for index in self._entrances if half or index in self._narrowed}

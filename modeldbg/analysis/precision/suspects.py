@@ -9,7 +9,7 @@ from modeldbg.analysis.precision.sources import Source
 from modeldbg.analysis.results import Progress
 from modeldbg.graph import Node
 
-SECONDS = 30.0
+SECONDS = 15.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,7 @@ class Suspect:
     limit: float
     by_input: bool = False  # whether an input unlike the calibration data would explain it
     glaring: bool = False  # worth a note even if it does no harm here
+    caution: str = ""  # what would go wrong on a poorer device than the one emulated
 
 
 def sources_of(suspects: Iterable[Suspect]) -> list[Source]:
@@ -37,11 +38,19 @@ class Trial:
         self.outputs, self.progress = outputs, progress
         self.ends = [*outputs.ends, *(end for end in outputs.linear if end not in outputs.ends)]
         self.untried: list[Suspect] = []
+        self.in_logits: set[Suspect] = set()  # those whose harm shows most before the last softmax or sigmoid
         self._deadline = time.thread_time() + SECONDS
 
     def harm(self, suspects: Sequence[Suspect]) -> float:
         self.progress("Testing suspect tensors", 0, 0)
-        return worst(self.outputs.replayed(self.outputs.study.only, sources_of(suspects), self.ends))
+        errors = self.outputs.replayed(self.outputs.study.only, sources_of(suspects), self.ends)
+        shown, behind = errors[: len(self.outputs.ends)], errors[len(self.outputs.ends) :]
+        # Where two classes are nearly tied, the least rounding swings their probabilities.
+        if all(suspect.cause == "precision.rounding" for suspect in suspects):
+            shown = [error for end, error in zip(self.ends, shown, strict=False) if not end.squasher]
+        if len(suspects) == 1 and worst(behind) > worst(shown):
+            self.in_logits.add(suspects[0])
+        return worst([*shown, *behind])
 
     def culprits(self, suspects: Sequence[Suspect]) -> Iterator[tuple[Suspect, float]]:
         if suspects and time.thread_time() > self._deadline:
