@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from tests.browser.driving import Jupyter, chromium, new_page, tab
+from tests.browser.driving import Jupyter, chromium, new_page, settled, tab
 
 PICTURE = Path(__file__).parents[1] / "docs/images/workbench.png"
 CELL = """import modeldbg
@@ -15,8 +15,9 @@ def main() -> None:
         page = new_page(browser, 1440, 1100, device_scale_factor=1.5)
         view = jupyter.open(page, "upscale.ipynb", [CELL]).view(0)
         tab(view, "This element")
+        view.evaluate("root => root.style.setProperty('--split-y', '45%')")  # as dragging the splitter does
         page.mouse.move(0, 0)
-        view.screenshot(path=PICTURE)
+        settled(view).screenshot(path=PICTURE)
     print(f"Wrote {PICTURE.name}.")
 
 

@@ -13,7 +13,7 @@ from modeldbg.views.subject import Subject
 from modeldbg.views.wire import Json
 
 _ELSEWHERE = (
-    "Run alone, the node does not give the value shown above, which comes from an edit, from state, "
+    "Run alone, the node does not give the value shown above, which was set by hand, or comes from state, "
     "from another runtime or from a run of several nodes together."
 )
 
@@ -26,7 +26,8 @@ def explain(subject: Subject, graph_index: int, key: str, basis: str | None, ind
         return []
     shown = subject.versions(graph_index, key, basis)
     given = subject.inputs_of(graph_index, node, basis)
-    accounts = [_account("Reference", subject.plan, graph, node, given, key, index, None, shown["reference"])]
+    edits = subject.debugger.vary if subject.debugger else None
+    accounts = [_account("Reference", subject.plan, graph, node, given, key, index, edits, shown["reference"])]
     vary = next((f.vary for f in subject.findings if f.vary and node.index in f.nodes), None)
     if vary and "suspect" in shown:
         given = subject.inputs_of(graph_index, node, "local")
