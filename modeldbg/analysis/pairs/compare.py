@@ -8,7 +8,7 @@ from modeldbg.analysis.causes import Inquiry, group
 from modeldbg.analysis.locate import remarks
 from modeldbg.analysis.pairs import kinship, live, mapping
 from modeldbg.analysis.pairs.diagnosis import diagnose
-from modeldbg.analysis.pairs.gaps import on_missing_outputs
+from modeldbg.analysis.pairs.gaps import changed_shape, on_missing_outputs
 from modeldbg.analysis.pairs.judging import Standing, judge_links
 from modeldbg.analysis.pairs.links import Link, Matching
 from modeldbg.analysis.pairs.matching import Runs, run_pair
@@ -61,7 +61,12 @@ def compare_models(
 
 
 def _findings(runs: Runs, standings: Sequence[Standing], inquiry: Inquiry) -> tuple[list[Finding], list[Note]]:
-    findings, notes = _diagnose_all(runs.first, [s for s in standings if s.band or s.status != "agree"], inquiry)
+    # After a wrong stride nothing matches until a pool evens the shapes out, and the error may then look like noise.
+    long = (s for s in standings if (s.reason or s.status != "agree") and sum(map(runs.first.computes, s.nodes)) > 1)
+    reshaped = {s: found for s in long if (found := changed_shape(runs, s.nodes, s.other_nodes))}
+    failing = [s for s in standings if s not in reshaped and (s.band or s.status != "agree")]
+    findings, notes = _diagnose_all(runs.first, failing, inquiry)
+    findings += reshaped.values()
     paired = {link.key for link in runs.matching.outputs}
     if missing := [key for key in runs.first.graph.outputs if key not in paired]:
         found = on_missing_outputs(runs, _links(runs, standings), missing)
@@ -147,10 +152,11 @@ def _conclude(
         first.values,
         suspect,
         _Computed({key: link for key, link in shown.items() if key in first.graph.producer}, local),
-        other,
-        [link.pair for link in links],
-        inputs.preparation,
-        {"matching": mapping.details(runs, links)},
+        other=other,
+        pairs=[link.pair for link in links],
+        preparation=inputs.preparation,
+        details={"matching": mapping.details(runs, links)},
+        runs=runs if related else None,
     )
 
 

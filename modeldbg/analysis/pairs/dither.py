@@ -25,16 +25,12 @@ _UNIT = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 class Band:
     """The noise that a span's declared types explain. It is measured only as far as a question needs."""
 
-    def __init__(self, span: Span) -> None:
-        self.span = span
+    def __init__(self, span: Span, clipping: bool = False) -> None:
+        self.span, self.clipping = span, clipping  # whether inner tensors may have been clipped too
         steps = [_step(part, span.metrics.peak) for part in (span.first, span.second)]
         self.step = max(steps) if span.link.same_type or steps[0] == steps[1] else sum(steps)
         self.noise = Metrics()
         self._runs_left = 8 if math.prod(span.link.layout.shape) < _SMALL else 2
-
-    @property
-    def applies(self) -> bool:
-        return bool(self.step) or any(shaker.active for shaker in self._shakers)
 
     @property
     def slack(self) -> float:
@@ -64,7 +60,7 @@ class Band:
     @cached_property
     def _shakers(self) -> list["_Shaker"]:
         span = self.span
-        mine, theirs = _Shaker(span.first), _Shaker(span.second)
+        mine, theirs = _Shaker(span.first, self.clipping), _Shaker(span.second, self.clipping)
         # Weights that were copied as they are, and not rounded again, add no noise.
         prints = [{key: _fingerprint(s.part.side.constant(key)) for key in s.constants} for s in (mine, theirs)]
         for shaker, own, other in ((mine, *prints), (theirs, *reversed(prints))):
@@ -77,8 +73,8 @@ class Band:
 
 
 class _Shaker:
-    def __init__(self, part: Part) -> None:
-        self.part, side = part, part.side
+    def __init__(self, part: Part, clipping: bool) -> None:
+        self.part, self.clipping, side = part, clipping, part.side
         fixed = [key for node in part.nodes for key in node.reads if side.is_constant(key)]
         self.nodes = [*side.graph.ancestors(fixed, lambda key: not side.is_constant(key)), *part.nodes]
         stored = dict.fromkeys(key for node in self.nodes for key in node.reads if _is_stored(side, key))
@@ -122,7 +118,7 @@ class _Shaker:
 
     def _results(self, graph: Graph, node: Node, outputs: list[Value]) -> list[Value]:
         return [
-            self._move(_unpinned(graph.tensors[key], y)) if key in self.inner else y
+            self._move(_unpinned(graph.tensors[key], y) if self.clipping else y) if key in self.inner else y
             for key, y in zip(node.outputs, outputs, strict=False)
         ]
 

@@ -47,11 +47,14 @@ class Edit:
 
 def attributes(first: Part, second: Part) -> Iterator[Edit]:
     """Parameters that differ between calls of one kernel, which is the same whatever the formats call them."""
-    theirs = _calls(second)
-    for node, call in _calls(first):
-        for other in (other for _, other in theirs if other.kernel is call.kernel):
-            names = [name for name in keywords(call.kernel) if name not in _BY_FORMAT]
-            changed = {name: other.get(name) for name in names if _plain(call.get(name)) != _plain(other.get(name))}
+    mine, calls = _calls(first), _calls(second)
+    surplus = Counter(_signature(call) for _, call in calls) - Counter(_signature(call) for _, call in mine)
+    theirs = [call for _, call in calls if _signature(call) in surplus]
+    for node, call in mine:
+        for other in (other for other in theirs if other.kernel is call.kernel):
+            changed = {
+                name: other.get(name) for name, value in _settings(other).items() if value != _plain(call.get(name))
+            }
             singles = [{name: value} for name, value in changed.items()]
             for params in (*singles, *([changed] if len(changed) > 1 else ())):
                 cause, description = _attribute_wording(node, call, params)
@@ -62,6 +65,14 @@ def attributes(first: Part, second: Part) -> Iterator[Edit]:
 def _calls(part: Part) -> list[tuple[Node, Call]]:
     cases = record_cases(part.region(part.value))[1]
     return [(case.node, call) for case in cases if not case.caller for call in case.calls]
+
+
+def _settings(call: Call) -> dict[str, Any]:
+    return {name: _plain(call.get(name)) for name in keywords(call.kernel) if name not in _BY_FORMAT}
+
+
+def _signature(call: Call) -> str:
+    return f"{call.name}{_settings(call)}"
 
 
 def _plain(value: Any) -> Any:

@@ -1,5 +1,6 @@
-"""What to say when an output has no counterpart: the second model stopped, or took another shape on the way."""
+"""Faults that leave nothing to compare: the second model stopped, or took another shape on the way."""
 
+import math
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
@@ -45,7 +46,7 @@ def on_missing_outputs(runs: Runs, links: Sequence[Link], missing: Sequence[str]
             "shape",
             f"Output {shorten(missing[0])!r} is {shapes[0]}, but the second model gives {shapes[1]}.",
         )
-    if proven := _changed_attribute(runs, mine[:_MOST_STEPS], theirs[:_MOST_STEPS]):
+    if proven := changed_shape(runs, mine, theirs):
         return replace(proven, summary=f"{proven.summary} {effect}")
     nodes = tuple(node.index for node in _frontier(first, mine))
     summary = effect + " The models can be followed together only as far as here." * bool(nodes)
@@ -68,10 +69,14 @@ def _frontier(side: Side, lost: Sequence[Node]) -> list[Node]:
     return [node for node in computing if node not in later] or list(lost[:1])
 
 
-def _changed_attribute(runs: Runs, mine: Sequence[Node], theirs: Sequence[Node]) -> Finding | None:
+def changed_shape(runs: Runs, mine: Sequence[Node], theirs: Sequence[Node]) -> Finding | None:
     """A stride, padding or size that, put into the first model, gives one of the second's tensors."""
-    first, second = runs.first, runs.second
-    if not mine or not theirs:
+    first, second, mine, theirs = runs.first, runs.second, mine[:_MOST_STEPS], theirs[:_MOST_STEPS]
+    sizes = [
+        {math.prod(side.shapes.get(node.writes[0], ())) for node in nodes if node.writes}
+        for side, nodes in ((first, mine), (second, theirs))
+    ]
+    if not mine or not theirs or (sizes[0] == sizes[1] and not second.failure):
         return None
     parts = (Part(side, nodes, nodes[-1].writes[0], {}) for side, nodes in ((first, mine), (second, theirs)))
     targets = [key for node in theirs for key in node.writes if second.is_data(key)]

@@ -125,6 +125,9 @@ def _judge(span: Span, accumulated: Metrics, doubted: bool) -> Standing:
     if status != "agree" and is_rounding(first, link.key, span.first.value, local, SLIGHT):
         # Converters nudge epsilons and fold constants in float32. It is a fault only if a cause is proven.
         return standing("agree", local, "it differs slightly, by under a thousandth of its range", band)
+    if status != "agree" and Band(span, clipping=True).excess(local) <= 1:
+        status = "agree" if local.sqnr >= _LOOSE else "inconclusive"
+        reason = "a quantised tensor on the way is clipped, which may explain the difference"
     if status == "fault" and excess < BEYOND_DOUBT:
         status, reason = "inconclusive", "it differs by more than quantisation noise, but not by far"
     return standing(status, local, reason, None if status == "agree" else band)

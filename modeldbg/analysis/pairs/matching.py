@@ -63,6 +63,11 @@ def match_runs(first: Side, second: Side, feed: Feed, pins: Mapping[str, str]) -
     recovery = Recovery(walk)
     for lost in walk.run():
         recovery.attempt(lost)
+    # The trail can pick up by itself after a faulty layer, where a softmax or a residual dwarfs the error.
+    for node in second.ran:
+        if recovery.link_layer(node):
+            for lost in walk.run():
+                recovery.attempt(lost)
     outputs = match_outputs(walk, pins)
     ends = {link.other_key for link in (*feed.links, *outputs)}
     inner = [walk.links[key] for node in second.ran for key in node.writes if key in walk.links and key not in ends]

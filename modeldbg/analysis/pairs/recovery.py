@@ -1,6 +1,6 @@
 """Picking up the trail after a fault, where no tensor of the second model has the first model's values any more."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -37,7 +37,7 @@ class Recovery:
                 return
         self._trials = max(self._trials // 2, _FEWEST_TRIALS)
         for node in nodes:
-            if node.family in WEIGHTED and self._link_layer(node):
+            if self.link_layer(node):
                 return
 
     def _link_anywhere(self, key: str) -> bool:
@@ -94,53 +94,56 @@ class Recovery:
         before = search.guesses(self.walk.values[key], tensor, [found.key])
         return found.distance < min((guess.distance for guess in before), default=np.inf) / 2
 
-    def _link_layer(self, node: Node) -> bool:
+    def link_layer(self, node: Node) -> bool:
         """Match the results of two layers that have the same inputs and sizes, whatever their weights are."""
         walk, first, second = self.walk, self.walk.first, self.walk.second
-        weights = second.weights(node)
-        if weights is None or any(walk.depth.get(key, 0) >= LAYER for key in node.reads):
+        if node.family not in WEIGHTED or any(walk.depth.get(key, 0) >= LAYER for key in node.reads):
             return False
-        found = []
+        other_key = _layer_end(second, node, walk.links)
+        if other_key is None:
+            return False
+        weights, found = second.weights(node), []
         for anchor in walk.anchors[node.writes[0]]:
             for mine in _next_layers(first, anchor):
                 theirs = first.weights(mine)
-                if theirs is not None and theirs.size == weights.size and mine.writes[0] not in walk.taken:
-                    found.append((mine.writes[0] != node.writes[0], abs(_spread(theirs) - _spread(weights)), mine))
-        for *_, mine in sorted(found, key=lambda entry: entry[:2]):
-            key, other_key = _layer_end(first, mine), _layer_end(second, node)
-            if key is None or other_key is None or key in walk.taken or other_key in walk.links:
-                continue
-            guesses = walk.search.guesses(walk.values[other_key], second.graph.tensors[other_key], [key])
-            if guess := min(guesses, key=lambda g: (g.layout.odd, min(g.distance, _UNRELATED)), default=None):
-                walk.link(other_key, guess, "structure")
-                return True
-        return False
+                if np.size(theirs) == np.size(weights) and (key := _layer_end(first, mine, walk.taken)):
+                    for guess in walk.search.guesses(walk.values[other_key], second.graph.tensors[other_key], [key]):
+                        unlike = abs(_spread(theirs) - _spread(weights))
+                        found.append(((guess.layout.odd, min(guess.distance, _UNRELATED), unlike), guess))
+        if found:
+            walk.link(other_key, min(found, key=lambda entry: entry[0])[1], "structure")
+        return bool(found)
 
 
 def _next_layers(side: Side, key: str) -> Iterator[Node]:
     """The nodes with weights that read `key`, directly or through a few cheap ops."""
     keys = [side.root(key)]
+    yield from side.layers_before(keys[0])
     for read in islice(keys, 4 * LOST):
         for node in side.graph.consumers[read]:
             if node.family in WEIGHTED:
                 yield node
-            else:
+            elif node not in side.constant_nodes:
                 keys.extend(node.writes)
 
 
-def _layer_end(side: Side, node: Node) -> str | None:
-    """A layer's result after its own bias, normalisation and activation, which either model may have fused."""
+def _layer_end(side: Side, node: Node, matched: Container[str]) -> str | None:
+    """A layer's result after its own bias, normalisation and activation, unless something on the way is matched."""
     key, end = node.writes[0], None
-    while True:
+    while key not in matched:
         if key in side.matchable and (end is None or key not in side.carried):
             end = key
         after = side.follower(key)
-        if after is None or sum(not side.is_constant(read) for read in side.graph.producer[after].reads) > 1:
+        reads = side.graph.producer[after].reads if after else ()
+        if after is None or sum(side.is_real(read) and side.values[read].size > 1 for read in reads) > 1:
             return end
         key = after
+    return None
 
 
-def _spread(weights: Array) -> float:
+def _spread(weights: Array | None) -> float:
     """A figure that tells weights apart whatever their order and scale."""
+    if weights is None:
+        return 0.0
     values = weights.astype(np.float32)
     return float(values.std() / (np.ptp(values) or 1))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modeldbg.analysis.pairs.layouts import Batch, Layout, Shape, layouts
-from modeldbg.analysis.pairs.side import Side
+from modeldbg.analysis.pairs.side import LAYER, Side
 from modeldbg.graph import Array, Tensor
 
 EXACT = 2e-5  # a distance that float32 rounding explains
@@ -37,7 +37,8 @@ class Search:
         """The matchable tensors that follow a matched one, nearest first, each with its depth from there."""
         first = self.first
         start = first.root(anchor)
-        waiting, seen = [(0, -1, start)], {start}
+        folded = {node.writes[0] for node in first.layers_before(start)}
+        waiting, seen = [(0, -1, start), *sorted((LAYER, first.place(key), key) for key in folded)], {start, *folded}
         for _ in range(_REACH):
             depth, _, key = heapq.heappop(waiting)
             if key in first.matchable:

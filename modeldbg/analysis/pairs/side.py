@@ -1,7 +1,7 @@
 """One model of a pair, run on one input, and what the matching needs to know about its graph."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,9 @@ from modeldbg.interpreter.store import Store
 WEIGHTED = ("conv", "matmul", "recurrent")
 LAYER = 4  # the depth that a node with weights adds; other arithmetic adds 1
 _FOLLOWERS = ("elementwise", "activation", "norm", "quantise")
+_FOLDABLE = ("elementwise", "movement", "quantise")
 _LONGEST_SHAPE = 8
+_LONGEST_FOLD = 4
 
 
 class Side:
@@ -169,6 +171,19 @@ class Side:
                 )
             key = readers[0].writes[0]
         return False
+
+    def layers_before(self, key: str) -> Iterator[Node]:
+        """The layers that read what `key` only scales and shifts: a converter may have folded those ops into them."""
+        for _ in range(_LONGEST_FOLD):
+            node = self.graph.producer.get(key)
+            if (
+                node is None
+                or node.family not in _FOLDABLE
+                or len(reads := list(filter(self.is_real, node.reads))) != 1
+            ):
+                return
+            key = reads[0]
+            yield from (reader for reader in self.graph.consumers[key] if reader.family in WEIGHTED)
 
     def behind(self, key: str, known: Callable[[str], bool]) -> list[Node]:
         """The nodes that make `key` from `known` tensors. Variables are read as they were in the whole run."""
