@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from modeldbg.api.debug import debug as debug
     from modeldbg.api.inspect import inspect as inspect
     from modeldbg.api.model import load as load
+    from modeldbg.api.precision import precision as precision
     from modeldbg.api.profile import profile as profile
     from modeldbg.api.run import load_trace as load_trace
     from modeldbg.api.run import run as run

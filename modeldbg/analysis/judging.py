@@ -84,7 +84,11 @@ def judge(region: "Region") -> Judgement:
     noise = region.noise
     while run := noise.next_run():
         name, other = run
-        if name and all(gap.allowed for key, gap in gaps(region, other).items() if key in failing):
+        if (
+            name
+            and not region.authority
+            and all(gap.allowed for key, gap in gaps(region, other).items() if key in failing)
+        ):
             return verdict("agree", name)
         if not name and all(noise.bands[key].holds(metrics[key]) for key in failing):
             break

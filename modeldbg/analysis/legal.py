@@ -14,6 +14,7 @@ from modeldbg.formats.binding import Call, Site, choices
 from modeldbg.graph import Array, Graph, Node, Tensor, Value
 from modeldbg.graph.quantisation import integer_range
 from modeldbg.interpreter import Plan, Variant, Vary
+from modeldbg.kernels.norm import moments
 
 CARRIES_WIDE = "it carries float32 between nodes, where the file has a narrower type"
 # A few units in the last place of each type.
@@ -125,7 +126,13 @@ class Jitter:
         return [self.nudge(inputs[0]), *inputs[1:]] if inputs else inputs
 
     def _normalised(self, call: Call) -> Any:
-        return self._drifted(call.run(), math.prod(call.args[0].shape[axis] for axis in call.params.get("axes", ())))
+        result, terms = call.run(), math.prod(call.args[0].shape[axis] for axis in call.params.get("axes", ()))
+        if terms >= _LONG_SUM and call.name == "layer_norm" and call.get("centre"):
+            # The mean drifts too, which counts for much if it is large beside the spread.
+            _, mean, variance = moments(call.args[0], call.get("axes"))
+            gain = 1 if len(call.args) < 2 or call.args[1] is None else call.args[1]
+            result = result + (self._drifted(mean, terms) - mean) / np.sqrt(variance + call.get("epsilon")) * gain
+        return self._drifted(result, terms)
 
     def _drifted(self, value: Value, terms: float) -> Value:
         """Like terms, added one by one, round the same way each time, so the error grows with their number."""

@@ -29,7 +29,7 @@ def quarter(inputs):
 @pytest.mark.parametrize("name", ["segmenter_float.tflite", "segmenter_int8.tflite", "segmenter.onnx", "bert.onnx"])
 def test_planted_faults_are_located_and_never_wrongly_proven(name, device):
     model, random = modeldbg.load(modeldbg.sample(name)), np.random.default_rng(0)
-    healthy = modeldbg.run(model)
+    healthy = device(model, [], dict(modeldbg.run(model).inputs))
     by_kind = {plant.kind: plant for node in model.graph.nodes for plant in plants(model.graph, node, random)}
     tried = 0
     for plant in by_kind.values():

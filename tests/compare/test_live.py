@@ -44,6 +44,7 @@ def test_a_runtime_can_be_the_reference(segmenter, picture, runtimes):
     result = modeldbg.compare(segmenter, runtimes("litert"), picture, reference=runtimes("armnn"))
     assert [finding.nodes for finding in result.findings] == [(12,)]
     assert result.reference_name.startswith("Arm NN")
+    assert "On the reference, RESIZE_BILINEAR ignores half_pixel_centers" in result.findings[0].summary
 
 
 def test_a_fault_that_hides_when_watched_names_its_passes(tmp_path, runtimes):

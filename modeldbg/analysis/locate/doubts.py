@@ -9,6 +9,7 @@ from modeldbg.analysis.causes import explain_each
 from modeldbg.analysis.causes.numbers import FORMATS
 from modeldbg.analysis.judging import gaps
 from modeldbg.analysis.legal import CARRIES_WIDE, carry_wide, everywhere, in_float
+from modeldbg.analysis.locate.authority import explain_reference
 from modeldbg.analysis.locate.investigation import Investigation
 from modeldbg.analysis.metrics import as_array
 from modeldbg.analysis.region import Region
@@ -32,7 +33,7 @@ def settle(
         if region.judgement.status != "agree" and _carries_wide(case, region):
             case.mark(_makers(region), "agree", CARRIES_WIDE)
             continue
-        finding, *more = explain_each(region, case.inquiry)
+        finding, *more = explain_reference(case, region) or explain_each(region, case.inquiry)
         if further and not finding.proven and region.judgement.status == "fault":
             finding = further(region, finding)
         if finding.proven:

@@ -36,6 +36,8 @@ def compare_live(
 
     `keep` leaves the runtime's sessions loaded, for a next input.
     """
+    # What to expose depends on sizes that only our own run tells, so the worker does the untouched run meanwhile.
+    untouched = runtime.start(plan.model, inputs, keep=keep)
     case = Investigation(plan, inputs, inquiry or Inquiry())
     case.inquiry.suspect = runtime.label
     if reference:
@@ -49,8 +51,7 @@ def compare_live(
     ]
     seen = dict.fromkeys([*keys, *graph.outputs])
     batches = list(_batches(case, case.groups(seen), seen))
-    watched = runtime.start(model, inputs, batches[0][1], keep=keep)
-    untouched = runtime.start(model, inputs, keep=keep) if batches[0][1] or len(batches) > 1 else watched
+    watched = runtime.start(model, inputs, batches[0][1], keep=keep) if batches[0][1] else untouched
     try:
         if len(batches) == 1:
             case.inquiry.progress(f"Waiting for {runtime.label}", 0, 0)
@@ -70,7 +71,6 @@ def compare_live(
         case.notes.append(Note("misreported", f"{runtime.label} did not hand back {doubts.names(misread)} intact."))
     with ExitStack() as stack:
         doubts.settle(case, None if reference else _Witnesses(runtime, stack), partial(_try_passes, case, runtime))
-    case.inquiry.progress(f"Waiting for {runtime.label}", 0, 0)
     check_untouched(case, runtime, untouched.result(), keys)
     return case.conclude(reference.label if reference else "modeldbg")
 
