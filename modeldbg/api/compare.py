@@ -20,7 +20,7 @@ from modeldbg.errors import InputError
 from modeldbg.formats import usual_runtime
 from modeldbg.interpreter import Plan
 from modeldbg.runtimes import Runtime
-from modeldbg.tensors import ImageOptions, Inputs, Recorded, prepare_inputs, read_recorded
+from modeldbg.tensors import ImageOptions, Inputs, Recorded, open_recording, prepare_inputs, read_recorded
 
 
 def compare(
@@ -105,12 +105,10 @@ def _against_recording(
     plan: Plan, source: Any, given: Inputs, inquiry: Inquiry, reference: Runtime | None
 ) -> Comparison:
     """With no `source`, the suspect is our own interpreter."""
-    recordings: list[Recorded] = []
+    dump, recordings = None if source is None else open_recording(source), list[Recorded]()
 
     def read(ours: Mapping[str, Any]) -> Recorded:
-        recordings.append(
-            Recorded("modeldbg", dict(ours)) if source is None else read_recorded(source, plan.model, ours)
-        )
+        recordings.append(Recorded("modeldbg", dict(ours)) if dump is None else read_recorded(dump, plan.model, ours))
         return recordings[-1]
 
     found = compare_recorded(plan, given.values, read, inquiry, reference, frozenset(given.random))

@@ -8,7 +8,7 @@ from modeldbg.analysis import profiling
 from modeldbg.api.model import ModelLike, as_model, plan_of
 from modeldbg.api.shown import Saved, recast
 from modeldbg.api.suspects import RuntimeLike, advising, open_runtime
-from modeldbg.formats import format_named
+from modeldbg.formats import usual_runtime
 from modeldbg.runtimes import is_installed
 from modeldbg.tensors import ImageOptions, prepare_inputs
 from modeldbg.views.terminal import console
@@ -46,7 +46,7 @@ def profile(
     """
     with ExitStack() as stack:
         loaded = as_model(model, signature)
-        usual = format_named(loaded.format).DEFAULT_RUNTIME
+        usual = usual_runtime(loaded)
         outside = open_runtime(runtime or (usual if is_installed(usual) else None), stack)
         given = prepare_inputs(loaded, inputs, dims=dims, seed=seed, image=image)
         with advising(given), console.progress() as progress:

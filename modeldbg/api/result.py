@@ -63,12 +63,6 @@ class Result(results.Comparison, Saved):
 
         return error_figure(self)
 
-    def markdown(self) -> str:
-        """A short summary to paste into a bug tracker."""
-        from modeldbg.views.markdown import summary
-
-        return summary(self)
-
     def expose_next(self, path: PathLike) -> None:
         """Write a copy of the model that also outputs the tensors which would narrow an unexplained fault down."""
         if "record_next" not in self.details:

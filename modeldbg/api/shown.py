@@ -57,6 +57,12 @@ class Saved(Shown):
         with writing(path, self.sources) as file:
             file.write(json.dumps(_finite(self.to_json()), indent=1).encode() + b"\n")
 
+    def markdown(self) -> str:
+        """A short summary to paste into a bug tracker."""
+        from modeldbg.views.markdown import summary
+
+        return summary(self.subject())
+
     def save_report(self, path: PathLike, *, budget_bytes: int = REPORT_BYTES, values: bool = True) -> None:
         """Write one HTML file that opens with no network. `values=False` leaves out every tensor's values."""
         from modeldbg.views.report import save_report

@@ -12,6 +12,8 @@ from modeldbg.formats.detect import detect
 from modeldbg.graph import Model
 from modeldbg.text import listing
 
+_USUAL_RUNTIMES = {"tflite": "litert", "onnx": "onnxruntime", "nnef": "tract"}
+
 
 def format_named(name: str) -> Format:
     """Imported on first use: each format's library takes a noticeable time to load."""
@@ -19,7 +21,7 @@ def format_named(name: str) -> Format:
 
 
 def usual_runtime(model: Model | PathLike) -> str:
-    return format_named(model.format if isinstance(model, Model) else detect(Path(model).expanduser())).DEFAULT_RUNTIME
+    return _USUAL_RUNTIMES[model.format if isinstance(model, Model) else detect(Path(model).expanduser())]
 
 
 def load(path: PathLike, signature: str | None = None) -> Model:

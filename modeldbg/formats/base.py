@@ -9,7 +9,6 @@ from modeldbg.graph import Graph, Model, Node, Value
 
 
 class Format(Protocol):
-    DEFAULT_RUNTIME: str
     SUFFIX: str
 
     def read(self, path: Path) -> Model:

@@ -153,14 +153,22 @@ class Runtime:
         The last few sessions stay loaded for the next run. With `keep` off, this one's memory is freed as it ends.
         """
         page_out()  # earlier results make room for this run's
+        number, staged = self._session(model, expose, options, keep)
+        return self._send("run", staged, inputs, self._free_worker(model), session=number)
+
+    def preload(self, model: Model, expose: Iterable[str] = ()) -> None:
+        """Have the worker load what a later `start` will run. That call reports any failure."""
+        number, staged = self._session(model, expose, None, keep=True)
+        self._send("load", session=number, spec=staged.spec)
+
+    def _session(self, model: Model, expose: Iterable[str], options: Options | None, keep: bool) -> tuple[int, Staged]:
         name = (model, tuple(expose), json.dumps(options, sort_keys=True, default=str))
-        loaded = self._sessions.pop(name, None)
-        number, staged = loaded or (next(self._numbers), self._stage(model, name[1], options))
+        session = self._sessions.pop(name, None) or (next(self._numbers), self._stage(model, name[1], options))
         if keep:
-            self._sessions[name] = number, staged
+            self._sessions[name] = session
             if len(self._sessions) > _SESSIONS:
                 del self._sessions[next(iter(self._sessions))]
-        return self._send("run", staged, inputs, self._free_worker(model), session=number)
+        return session
 
     def run(
         self,

@@ -43,8 +43,9 @@ def listed(case: Case) -> Iterator[Hypothesis]:
             for values in product(*(options[param] for param in params)):
                 changes = dict(zip(params, values, strict=True))
                 description = ", and ".join(_describe(call, param, value) for param, value in changes.items())
-                variant, advice = with_params(name, **changes), _ADVICE.get(name, "")
-                yield Hypothesis(f"{name}.{params[0]}", description, variant, advice, rare=len(params) > 1)
+                kind = name.removesuffix("_levels")  # a kernel's quantised form has the same causes
+                variant, advice = with_params(name, **changes), _ADVICE.get(kind, "")
+                yield Hypothesis(f"{kind}.{params[0]}", description, variant, advice, rare=len(params) > 1)
 
 
 def _alternatives(call: Call, param: str) -> list[Any]:

@@ -36,22 +36,22 @@ def compare_live(
 
     `keep` leaves the runtime's sessions loaded, for a next input.
     """
-    # What to expose depends on sizes that only our own run tells, so the worker does the untouched run meanwhile.
-    untouched = runtime.start(plan.model, inputs, keep=keep)
+    model, graph = plan.model, plan.model.graph
+    # A stored constant is checked through the nodes that use it; exposing it would only copy the weights.
+    keys = [key for key in runtime.observable(model) if graph.producer[key].family != "constant"]
+    seen = dict.fromkeys([*keys, *graph.outputs])
+    # Only our own run tells whether all those tensors fit in memory, so until then the worker just loads.
+    if not keep:
+        runtime.preload(model, [key for key in seen if key not in graph.outputs])
     case = Investigation(plan, inputs, inquiry or Inquiry())
     case.inquiry.suspect = runtime.label
     if reference:
         defer_to(case, reference)
-    model, graph = plan.model, case.graph
-    # A stored constant is checked through the nodes that use it; exposing it would only copy the weights.
-    keys = [
-        key
-        for key in runtime.observable(model)
-        if key not in graph.producer or graph.producer[key].family != "constant"
-    ]
-    seen = dict.fromkeys([*keys, *graph.outputs])
     batches = list(_batches(case, case.groups(seen), seen))
-    watched = runtime.start(model, inputs, batches[0][1], keep=keep) if batches[0][1] else untouched
+    if len(batches) > 1:
+        runtime.release()
+    watched = runtime.start(model, inputs, batches[0][1], keep=keep)
+    untouched = runtime.start(model, inputs, keep=keep) if batches[0][1] or len(batches) > 1 else watched
     try:
         if len(batches) == 1:
             case.inquiry.progress(f"Waiting for {runtime.label}", 0, 0)

@@ -4,9 +4,8 @@ from modeldbg.formats.nnef.ops import OPS, bind
 from modeldbg.formats.nnef.reader import read
 from modeldbg.formats.nnef.writer import cut, expose
 
-DEFAULT_RUNTIME = "tract"
 SUFFIX = ".nnef.tar"
 choices = OPS.choices
 other_versions = OPS.other_versions
 
-__all__ = ["DEFAULT_RUNTIME", "SUFFIX", "bind", "choices", "cut", "expose", "other_versions", "read"]
+__all__ = ["SUFFIX", "bind", "choices", "cut", "expose", "other_versions", "read"]

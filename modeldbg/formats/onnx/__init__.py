@@ -4,7 +4,6 @@ from modeldbg.formats.onnx.dispatch import bind, choices, other_versions
 from modeldbg.formats.onnx.reader import read
 from modeldbg.formats.onnx.writer import cut, expose
 
-DEFAULT_RUNTIME = "onnxruntime"
 SUFFIX = ".onnx"
 
-__all__ = ["DEFAULT_RUNTIME", "SUFFIX", "bind", "choices", "cut", "expose", "other_versions", "read"]
+__all__ = ["SUFFIX", "bind", "choices", "cut", "expose", "other_versions", "read"]

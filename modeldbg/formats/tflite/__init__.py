@@ -9,9 +9,8 @@ from modeldbg.formats.tflite.reader import read
 from modeldbg.formats.tflite.writer import cut, write
 from modeldbg.graph import Model, Node
 
-__all__ = ["DEFAULT_RUNTIME", "SUFFIX", "bind", "choices", "cut", "expose", "other_versions", "read", "write"]
+__all__ = ["SUFFIX", "bind", "choices", "cut", "expose", "other_versions", "read", "write"]
 
-DEFAULT_RUNTIME = "litert"
 SUFFIX = ".tflite"
 
 

@@ -33,7 +33,7 @@ class Server:
             version = adapter.version()
         except (ImportError, OSError) as error:
             return {"error": str(error), "missing": True}
-        for stale in set(self._sessions) - set(request["kept"]):
+        for stale in set(self._sessions) - {*request["kept"], request.get("session")}:
             del self._sessions[stale]
         self._loaded = False
         try:
@@ -48,9 +48,14 @@ class Server:
     def passes(self, adapter: type[Adapter], request: Mapping[str, Any], path: Path) -> dict[str, Any]:
         return {"passes": adapter.optimiser_passes()}
 
+    def load(self, adapter: type[Adapter], request: Mapping[str, Any], path: Path) -> dict[str, Any]:
+        if request["session"] not in self._sessions:
+            self._sessions[request["session"]] = adapter(_spec(request))
+        return {}
+
     def run(self, adapter: type[Adapter], request: Mapping[str, Any], path: Path) -> dict[str, Any]:
         spec = _spec(request)
-        session = self._sessions.get(request["session"]) or adapter(spec)
+        session = self._sessions.pop(request["session"], None) or adapter(spec)
         if request["session"] in request["kept"]:
             self._sessions[request["session"]] = session
         inputs = read_values(path.with_suffix(".in"), request["inputs"])

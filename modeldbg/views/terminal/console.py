@@ -56,26 +56,50 @@ def say(text: str) -> None:
 @contextmanager
 def progress(delay: float = 1.0) -> Iterator[Progress]:
     """A progress bar on a terminal or in a notebook. It appears only once the work has taken `delay` seconds."""
-    if not sys.stderr.isatty() and "ipykernel" not in sys.modules:
+    notebook = "ipykernel" in sys.modules
+    if not notebook and not sys.stderr.isatty():
         yield silent
         return
-    start, bars = time.monotonic(), list[Any]()
+    due, bars = time.monotonic() + delay, list[Progress]()
     with ExitStack() as stack:
 
         def report(task: str, done: int, total: int) -> None:
-            if not bars and time.monotonic() - start >= delay:
-                bars.append(stack.enter_context(_bar()))
-                bars[0].add_task("")
-            if bars:
-                bars[0].update(bars[0].task_ids[0], description=printable(task), completed=done, total=total or None)
+            nonlocal due
+            if time.monotonic() >= due:
+                due = time.monotonic() + 0.1
+                if not bars:
+                    bars.append(stack.enter_context(_notebook_bar() if notebook else _terminal_bar()))
+                bars[0](printable(task), done, total)
 
         yield report
 
 
-def _bar() -> Any:
+@contextmanager
+def _terminal_bar() -> Iterator[Progress]:
     from rich import console, progress
 
-    columns = (progress.TextColumn("{task.description}", markup=False), progress.BarColumn())
-    return progress.Progress(
-        *columns, progress.TimeElapsedColumn(), console=console.Console(stderr=True), transient=True
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TimeElapsedColumn(),
     )
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
+        row = bar.add_task("")
+        yield lambda task, done, total: bar.update(row, description=task, completed=done, total=total or None)
+
+
+@contextmanager
+def _notebook_bar() -> Iterator[Progress]:
+    """Plain text: a widget would leave an error behind in a saved notebook."""
+    from IPython.display import display
+
+    handle = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def show(task: str, done: int, total: int) -> None:
+        bar = f"{'█' * (20 * done // total):░<20} {done:,} of {total:,}" if total else f"{done or ''}"
+        handle.update({"text/plain": f"{task} {bar}"}, raw=True)
+
+    try:
+        yield show
+    finally:
+        handle.update({"text/plain": ""}, raw=True)
