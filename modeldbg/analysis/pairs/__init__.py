@@ -2,6 +2,6 @@
 
 from modeldbg.analysis.pairs.compare import compare_models
 from modeldbg.analysis.pairs.links import Link, Matching
-from modeldbg.analysis.pairs.matching import match
+from modeldbg.analysis.pairs.matching import Runs
 
-__all__ = ["Link", "Matching", "compare_models", "match"]
+__all__ = ["Link", "Matching", "Runs", "compare_models"]

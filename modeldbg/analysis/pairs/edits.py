@@ -55,8 +55,10 @@ def attributes(first: Part, second: Part) -> Iterator[Edit]:
             changed = {
                 name: other.get(name) for name, value in _settings(other).items() if value != _plain(call.get(name))
             }
-            singles = [{name: value} for name, value in changed.items()]
-            for params in (*singles, *([changed] if len(changed) > 1 else ())):
+            # One may follow from another, as padding does from a stride. A clamp may be an op of its own here.
+            for names in dict.fromkeys((*zip(changed), tuple(n for n in changed if n != "clamp"), tuple(changed))):
+                if not (params := {name: changed[name] for name in names}):
+                    continue
                 cause, description = _attribute_wording(node, call, params)
                 advice = "Set it as the first model has it, and report the slip to the converter's makers."
                 yield Edit(cause, description, advice, first, [node], {node: with_params(call.name, **params)})

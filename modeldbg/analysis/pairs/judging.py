@@ -95,7 +95,8 @@ def _without(wider: Span, standing: Standing, skipped: list[Standing]) -> Standi
     failed = standing.status != "agree"
     if error < 0.6 * standing.local.rmse or (failed and any(map(is_offset_by, skipped))):
         return _judge(wider, standing.accumulated, True)
-    if failed and not all(work(standing)) and error < 1.1 * standing.local.rmse:
+    # A false match shows an error of its own, at least as large as the one that it causes.
+    if failed and len(set(work(standing))) > 1 and any(s.local.sqnr < standing.local.sqnr + 6 for s in skipped):
         again = _judge(wider, standing.accumulated, True)
         return again if again.status == "agree" else None
     return None

@@ -8,12 +8,11 @@ from modeldbg.analysis.pairs.links import Feed, Link, Matching
 from modeldbg.analysis.pairs.ports import first_feed, match_outputs, other_feeds
 from modeldbg.analysis.pairs.recovery import Recovery
 from modeldbg.analysis.pairs.search import Search
-from modeldbg.analysis.pairs.side import Side
+from modeldbg.analysis.pairs.side import WEIGHTED, Side
 from modeldbg.analysis.pairs.walk import Walk
 from modeldbg.errors import InputError
 from modeldbg.graph import Value
 from modeldbg.interpreter import Plan
-from modeldbg.tensors import Inputs
 from modeldbg.text import shape_text, shorten
 
 _MOST_FEEDS, _MOST_FEEDS_IF_NAMED = 64, 6
@@ -26,11 +25,6 @@ class Runs:
     first: Side
     second: Side
     matching: Matching
-
-
-def match(plan: Plan, other_plan: Plan, inputs: Inputs, *, pins: Mapping[str, str] | None = None) -> Matching:
-    """Work out which tensors of two models correspond. `pins` maps keys of the first to keys of the second."""
-    return run_pair(plan, other_plan, inputs.values, pins=pins).matching
 
 
 def run_pair(
@@ -54,7 +48,12 @@ def run_pair(
                     f"{side.model.name} has no tensor {shorten(key)!r} to pin. `inspect` lists its tensors."
                 )
     feed = first_feed(plan.model, other_plan.model, values, pins)
-    return match_runs(*_best_feed(*_run_both(plan, other_plan, feed, values), feed, values), pins)
+    runs = match_runs(*_best_feed(*_run_both(plan, other_plan, feed, values), feed, values), pins)
+    for key, other in pins.items() - {(link.key, link.other_key) for link in runs.matching.links}:
+        raise InputError(
+            f"Cannot pin {shorten(key)!r} to {shorten(other)!r}. An input pairs only with an input of the same size."
+        )
+    return runs
 
 
 def match_runs(first: Side, second: Side, feed: Feed, pins: Mapping[str, str]) -> Runs:
@@ -97,17 +96,25 @@ def _best_feed(first: Side, second: Side, feed: Feed, values: Mapping[str, Value
                 break
         else:
             break
+    if not score[0] and not score[1]:
+        # A fault in the first layer leaves nothing to go by, until the layers after it are matched.
+        options = (feed, *islice(other_feeds(feed, values), _MOST_FEEDS_IF_NAMED))
+        tried = (match_runs(*_run_both(first.plan, second.plan, option, values), option, {}) for option in options)
+        best = max(tried, key=lambda runs: sum(k.evidence == "value" and not k.layout.odd for k in runs.matching.inner))
+        return best.first, best.second, best.matching.feed
     if score[0]:
         feed = replace(feed, links=[replace(k, evidence="value") if k.evidence == "shape" else k for k in feed.links])
     return first, second, feed
 
 
-def _score(first: Side, second: Side, feed: Feed) -> tuple[bool, int]:
-    """Whether the trail of values holds to the end, and how many computed tensors lie on it."""
+def _score(first: Side, second: Side, feed: Feed) -> tuple[bool, bool, int]:
+    """Whether the trail of values holds to the end, whether it passes a layer, and how many tensors lie on it."""
     walk = Walk(first, second, feed)
     lost = set(walk.run())
     whole = not second.failure and lost.isdisjoint(second.graph.outputs)
-    return whole, len({first.root(key) for key in walk.taken})
+    roots = {first.root(key) for key in walk.taken}
+    layers = any(node.family in WEIGHTED for node in first.graph.ancestors(roots))
+    return whole, layers, len(roots)
 
 
 def _pinned(first: Side, key: str, second: Side, other_key: str, feed: Feed) -> Link:

@@ -131,7 +131,7 @@ def _layer_end(side: Side, node: Node, matched: Container[str]) -> str | None:
     """A layer's result after its own bias, normalisation and activation, unless something on the way is matched."""
     key, end = node.writes[0], None
     while key not in matched:
-        if key in side.matchable and (end is None or key not in side.carried):
+        if key in side.matchable and (end is None or side.root(key) != side.root(end)):
             end = key
         after = side.follower(key)
         reads = side.graph.producer[after].reads if after else ()
