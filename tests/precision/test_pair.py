@@ -51,6 +51,24 @@ def test_a_healthy_pair_has_figures_whatever_the_formats(first, second):
     assert all(row["counterpart"] is not None for row in figures["ranking"])
 
 
+def test_a_bias_of_zeros_is_not_mistaken_for_the_scale_beside_it(tmp_path):
+    net = models.Net(17, 8)
+    x = net.named("norm", "LayerNormalization", net.input("x", [8, 16]), np.ones(16, "f"), np.zeros(16, "f"))
+    net.dense("y", x, 16, 16, 0)
+    path = net.save(tmp_path / "model.onnx")
+    narrow, x = quantised(path), input_for(path)
+    result = modeldbg.precision(narrow, x, original=path)
+    assert result.verdict == "agree"
+    assert result.error == pytest.approx(models.error(models.run(path, x), models.run(narrow, x)), rel=0.05)
+
+
+def test_an_original_with_other_weights_is_not_called_rounding(tmp_path):
+    path = models.cnn(tmp_path / "cnn.onnx")
+    other = models.cnn(tmp_path / "other.onnx", lambda layer, weights: weights * (1.3 if layer == 4 else 1))
+    result = modeldbg.precision(quantised(path), input_for(path), original=other, seconds=0)
+    assert result.verdict == "inconclusive" and "still differs from other.onnx" in result.headline
+
+
 def test_two_float_models_get_nothing():
     result = modeldbg.compare(modeldbg.sample("classifier_float.tflite"), modeldbg.sample("classifier_float.onnx"))
     assert "precision" not in result.details

@@ -23,6 +23,15 @@ def test_a_healthy_model_agrees_and_its_error_is_what_the_runtime_has(tmp_path, 
     assert 0.3 * result.error < modeldbg.precision(narrow, x, seconds=0).error < result.error
 
 
+def test_weights_that_are_rounded_as_the_model_runs_need_no_original(tmp_path):
+    path = models.cnn(tmp_path / "cnn.onnx")
+    narrow, x = quantised(path, extra_options={"AddQDQPairToWeight": True}), input_for(path)
+    result = modeldbg.precision(narrow, x, budget=0.02)
+    assert result.error == pytest.approx(error(run(path, x), run(narrow, x)), rel=0.05)
+    better = quantised(path, nodes_to_exclude=result.keep.names)
+    assert result.keep.error == pytest.approx(error(run(path, x), run(better, x)), rel=0.1)
+
+
 def test_dynamic_quantisation_is_measured(tmp_path):
     path = models.cnn(tmp_path / "cnn.onnx")
     quantize_dynamic(path, narrow := tmp_path / "dynamic.onnx", weight_type=QuantType.QUInt8)
@@ -80,6 +89,14 @@ def test_a_huge_mask(tmp_path, format, constant):
     result = modeldbg.precision(quantised(path, format), input_for(path), seconds=0)
     expected = ([], set()) if constant == -10 else (["quantisation.mask"], {"masked"})
     assert (causes(result), blamed(result)) == expected
+
+
+def test_a_huge_mask_on_a_symmetric_range(tmp_path):
+    path = models.attention(tmp_path / "attention.onnx", -1e4)
+    narrow = quantised(
+        path, activation_type=QuantType.QInt8, weight_type=QuantType.QInt8, extra_options={"ActivationSymmetric": True}
+    )
+    assert causes(modeldbg.precision(narrow, input_for(path), seconds=0)) == ["quantisation.mask"]
 
 
 def dense(tmp_path, bias, bias_scale=0.02 * 0.01, dtype="int8", step=0.1):

@@ -15,20 +15,27 @@ from modeldbg.analysis.precision.result import Precision, unmeasured
 from modeldbg.analysis.precision.study import Study
 from modeldbg.analysis.results import Note, Progress, Verdict
 from modeldbg.errors import InputError
-from modeldbg.graph import Model, Value
+from modeldbg.graph import Model, Node, Value
 from modeldbg.interpreter import Execution, Plan, Store
 from modeldbg.tensors import Inputs
 from modeldbg.text import count, listing, node_list, shorten
 
 SECONDS = 5.0
+_ONNX_HALVES = (10, 16)
 TYPES = {"float16": "float16", "fp16": "float16", "f16": "float16", "bfloat16": "bfloat16", "bf16": "bfloat16"}
 
 
 def is_narrow(model: Model) -> bool:
     """Whether a model holds any tensor or weight in fewer bits than float32."""
-    tensors = (tensor for graph in model.graphs for tensor in graph.tensors.values())
-    ops = (node.op.lower() for graph in model.graphs for node in graph.nodes)
-    return any(map(is_narrow_tensor, tensors)) or any("quant" in op or "nbits" in op for op in ops)
+    # An input alone does not count: a model that takes float16 and widens it at once loses nothing.
+    tensors = (t for graph in model.graphs for t in graph.tensors.values() if t.key not in graph.inputs)
+    return any(map(is_narrow_tensor, tensors)) or any(_narrows(node) for graph in model.graphs for node in graph.nodes)
+
+
+def _narrows(node: Node) -> bool:
+    """For tensors whose types an ONNX file leaves unsaid."""
+    op = node.op.lower()
+    return "quantize" in op.replace("dequantize", "") or "nbits" in op or node.attributes.get("to") in _ONNX_HALVES
 
 
 def read_budget(budget: float | str | None) -> float | None:

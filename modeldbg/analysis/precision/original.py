@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping
-from functools import cache
-from itertools import permutations
+from functools import cache, partial
+from itertools import islice, permutations
 from operator import eq
 from typing import TYPE_CHECKING
 
@@ -12,27 +12,49 @@ import numpy as np
 from modeldbg.analysis.precision.figures import extent
 from modeldbg.analysis.precision.grids import Grid, Rounding, real
 from modeldbg.analysis.precision.onnx_forms import data_inputs
+from modeldbg.analysis.precision.outputs import relative_error, worst
 from modeldbg.analysis.precision.study import Study, constant_of, stored_weight
 from modeldbg.analysis.precision.twin import Limits, Twin
-from modeldbg.graph import Array, Node
+from modeldbg.graph import Array, Node, Value
 from modeldbg.graph.structure import plain_name
 from modeldbg.kernels.cache import freeze
 
 if TYPE_CHECKING:
+    from modeldbg.analysis.pairs.matching import Runs
     from modeldbg.analysis.pairs.side import Side
+
+SAME = 1e-3  # outputs this close differ only as two float32 runs may
 
 
 class Original:
-    """`keys` gives, for each matched tensor of the `narrow` model, its counterpart in the `wide` one."""
+    """The two matched runs of a `wide` model and a `narrow` one, whichever of them was given first."""
 
-    def __init__(self, wide: "Side", narrow: "Side", keys: Mapping[str, str]) -> None:
-        self.wide, self.narrow, self.keys = wide, narrow, keys
-        self._matched = frozenset(keys.values())
+    def __init__(self, runs: "Runs", narrow_first: bool) -> None:
+        self.narrow, self.wide = (runs.first, runs.second) if narrow_first else (runs.second, runs.first)
+        self.keys: dict[str, str] = {}  # for each matched tensor of the narrow model, its counterpart
+        self._outputs: dict[str, Array] = {}  # the wide model's, in the narrow one's layouts
+        for link in runs.matching.links:
+            key, other = (link.key, link.other_key) if narrow_first else (link.other_key, link.key)
+            self.keys[key] = other
+            if key in self.narrow.graph.outputs:
+                arrange = link.layout.to_first if narrow_first else link.layout.to_second
+                self._outputs[key] = arrange(real(self.wide.graph.tensors[other], self.wide.values[other]))
+        self._matched = frozenset(self.keys.values())
         self._behind = cache(self._nodes_behind)
 
     def study(self) -> Study:
+        plan, values, seen = self.narrow.plan, self.narrow.values, dict(self._ranges())
         with np.errstate(all="ignore"):
-            return Study(self.narrow.plan, self.narrow.values, None, self._weights, dict(self._ranges()))
+            study = Study(plan, values, None, self._weights, seen)
+            # Going back to the original's weights must bring the outputs closer, or some were mistaken for others.
+            if self.gap(study.exact) > 2 * self.gap(study.narrow) + SAME:
+                return Study(plan, values, None, lambda twin: {}, seen)
+        return study
+
+    def gap(self, values: Mapping[str, Value]) -> float:
+        """The relative error of a run of the narrow model's graph against the wide model, at the worst output."""
+        outputs = ((x, values[key]) for key, x in self._outputs.items() if key in values and x.dtype.kind == "f")
+        return worst([relative_error(x, y) for x, y in outputs if x.any()])
 
     def counterpart(self, node: Node) -> Node | None:
         """The float model's node that does this one's work."""
@@ -70,27 +92,25 @@ class Original:
                 yield key, extent(value)
 
     def _weights(self, twin: Twin) -> dict[str, Array]:
-        graph, wide, found = twin.model.graph, self.wide, {}
+        graph, found = twin.model.graph, {}
         for node in (node for node in graph.order if node not in twin.constant_nodes(graph)):
             for key in data_inputs(node):
-                if key not in found and twin.is_constant(graph, key) and (stored := stored_weight(twin, key)):
-                    reads = (read for other in self._span(node) for read in other.reads)
-                    constants = (
-                        real(wide.graph.tensors[k], constant_of(wide.plan, k))
-                        for k in reads
-                        if wide.plan.is_constant(wide.graph, k)
-                    )
-                    rounded = constant_of(twin, key)
-                    in_place = constant_of(twin, stored[0]).shape == rounded.shape
-                    fits = (
-                        x
-                        for c in constants
-                        for x in _arranged(c, rounded)
-                        if _rounds_to(x, rounded, stored[1], in_place)
-                    )
-                    if (weights := next(fits, None)) is not None:
-                        found[key] = freeze(np.array(weights, np.float32, order="C"))
+                if key not in found and twin.is_constant(graph, key) and (fits := list(self._fits(twin, node, key))):
+                    closest = min(fits, key=partial(relative_error, constant_of(twin, key))) if fits[1:] else fits[0]
+                    found[key] = freeze(np.array(closest, np.float32, order="C"))
         return found
+
+    def _fits(self, twin: Twin, node: Node, key: str) -> Iterator[Array]:
+        """The weights near the same place in the wide model that round to those which `node` reads as `key`."""
+        wide, rounded = self.wide, constant_of(twin, key)
+        # Zeros get a scale that means nothing, so anything small would fit them.
+        if not (stored := stored_weight(twin, key)) or not rounded.any():
+            return
+        in_place = constant_of(twin, stored[0]).shape == rounded.shape
+        for read in dict.fromkeys(read for other in self._span(node) for read in other.reads):
+            if wide.plan.is_constant(wide.graph, read):
+                ways = _arranged(real(wide.graph.tensors[read], constant_of(wide.plan, read)), rounded)
+                yield from islice((x for x in ways if _rounds_to(x, rounded, stored[1], in_place)), 1)
 
 
 def _arranged(weights: Array, like: Array) -> Iterator[Array]:

@@ -6,8 +6,8 @@ from typing import Any
 
 from modeldbg.analysis.precision.assess import assess, is_narrow
 from modeldbg.analysis.precision.grids import is_narrow_tensor
-from modeldbg.analysis.precision.original import Original
-from modeldbg.analysis.precision.outputs import percent
+from modeldbg.analysis.precision.original import SAME, Original
+from modeldbg.analysis.precision.outputs import error_text, percent
 from modeldbg.analysis.precision.result import Precision
 from modeldbg.analysis.results import Check, Comparison, Finding, Note, Progress, Verdict, silent
 from modeldbg.errors import InputError
@@ -34,8 +34,15 @@ def assess_against(
         raise InputError(f"{original.model.name} cannot be run: {runs.second.failure}")
     if note := kinship.unrelated(runs):
         raise InputError(f"{note.summary} Give the model that {plan.model.name} was made from as --original.")
-    keys = {link.key: link.other_key for link in runs.matching.links}
-    return assess(Original(runs.second, runs.first, keys).study(), inputs, budget, seconds, progress)
+    wide = Original(runs, narrow_first=True)
+    result = assess(wide.study(), inputs, budget, seconds, progress)
+    if (gap := wide.gap(result.study.exact)) <= SAME:
+        return result
+    summary = f"With every node in float, it still differs from {original.model.name} by {error_text(gap)}"
+    if gap <= result.error:
+        return replace(result, notes=[Note("original", f"{summary}, which these figures leave out."), *result.notes])
+    doubt = Note("doubt", f"{summary}, which is more than rounding costs it. `compare` finds where.")
+    return replace(result, verdict="fault" if result.findings else "inconclusive", notes=[doubt, *result.notes])
 
 
 def with_precision(found: Comparison, inputs: Inputs, progress: Progress = silent) -> Comparison:
@@ -43,7 +50,7 @@ def with_precision(found: Comparison, inputs: Inputs, progress: Progress = silen
     runs = found.runs
     if runs is None or runs.second.failure or not _is_narrower(runs.second.plan, found.plan):
         return found
-    original = Original(runs.first, runs.second, {link.other_key: link.key for link in runs.matching.links})
+    original = Original(runs, narrow_first=False)
     result = assess(original.study(), inputs, None, _SECONDS, progress)
     study, name = result.study, result.model.name
 

@@ -74,8 +74,8 @@ class Ranges:
         key = next((key for key in study.wiring.chain(softmax.reads[0]) if key in self.grids), None)
         if key is None or (grid := self.grids[key]).step * softmax.attributes.get("beta", 1) < 0.2:
             return None
-        if grid.high > -grid.low / 4:
-            return None
+        if self.figures[key].most > -grid.low / 4:
+            return None  # the scores themselves need the range
         carriers, constants = self._before(key, grid.step)
         logits = study.exact[key]
         sizes = [float(np.abs(x).max()) for read in constants if (x := study.constant(read)).dtype == np.float32]

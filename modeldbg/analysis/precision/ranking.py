@@ -15,6 +15,7 @@ from modeldbg.analysis.precision.sources import Source, holders_of
 from modeldbg.analysis.results import Progress
 from modeldbg.graph import Model, Node
 
+_FIRST = 3
 _FEW = 12  # a group no larger is measured node by node
 
 
@@ -62,7 +63,9 @@ class Ranking:
             local = tensors[source.key].local if source.kind == "made" else None
             if not (local and local.identical):  # a reshape, say, rounds nothing that was not rounded already
                 self.owned.setdefault(source.owner, []).append(source)
-        self.guess: dict[Node, float] = dict.fromkeys(self.owned, 0.0)  # `alone`, or its share of a group's
+        noise = {key: 10 ** (-max(t.sqnr, 0) / 20) for key, t in tensors.items()}
+        # `alone`, or its share of a group's. Until one is measured, a trace of the node's own noise breaks ties.
+        self.guess = {node: 1e-9 * max(noise.get(s.key, 0) for s in own) for node, own in self.owned.items()}
 
     def freed(self, node: Node) -> list[Source]:
         """What goes when a node is left in float: its own roundings, and those that would only repeat them."""
@@ -75,13 +78,16 @@ class Ranking:
         """Groups of nodes are measured first and the costliest is split, so that the worst are reached in time."""
         outputs, study, order = self.outputs, self.study, count()
         deadline, alone, gain = time.thread_time() + seconds, dict[Node, float](), dict[Node, float]()
-        heap = [(0.0, next(order), list(self.owned))] if self.owned else []
+        # The faulty and the noisiest come first: a very large model leaves time for little else.
+        faulty = (cure[0].owner for cure in self.cures if cure[0].owner in self.owned)
+        first = list(dict.fromkeys([*faulty, *heapq.nlargest(_FIRST, self.owned, self.guess.__getitem__)]))[:_FEW]
+        rest = [node for node in self.owned if node not in first]
+        heap = [(-math.inf, next(order), nodes) for nodes in (*([node] for node in first), rest) if nodes]
         while heap and time.thread_time() < deadline:
             self.progress("Ranking nodes", len(alone) + len(gain), 2 * len(self.owned))
             nodes = heapq.heappop(heap)[2]
             if len(nodes) == 1 and nodes[0] in alone:
-                left = pooled(outputs.replayed(study.without, self.freed(nodes[0])))
-                gain[nodes[0]] = 1 - left / whole if (whole := pooled(outputs.errors(study.simulated))) else 0.0
+                gain[nodes[0]] = self._gain(nodes[0])
                 continue
             size = 1 if len(nodes) <= _FEW else math.ceil(len(nodes) / 4)
             for part in (nodes[start : start + size] for start in range(0, len(nodes), size)):
@@ -91,7 +97,10 @@ class Ranking:
                 each = pooled(errors) / math.sqrt(len(part))  # independent errors add up as squares
                 self.guess.update(dict.fromkeys(part, each))
                 alone.update({part[0]: worst(errors)} if len(part) == 1 else {})
-                heapq.heappush(heap, (-each, next(order), part))
+                if part[0] in first:
+                    gain[part[0]] = self._gain(part[0])
+                else:
+                    heapq.heappush(heap, (-each, next(order), part))
 
         # Any change makes later nodes round differently. The gains below zero show how much of a gain is such luck.
         luck = 0.005 + 2 * max([0.0, *(-share for share in gain.values())])
@@ -103,6 +112,10 @@ class Ranking:
             Ranked(node.index, node.op, quantiser_name(study.model, node), gain.get(node), alone.get(node))
             for node in sorted(self.owned, key=place)
         ]
+
+    def _gain(self, node: Node) -> float:
+        whole = pooled(self.outputs.errors(self.study.simulated))
+        return 1 - pooled(self.outputs.replayed(self.study.without, self.freed(node))) / whole if whole else 0.0
 
     def keep(self, budget: float | None, seconds: float) -> Keep:
         """The nodes that cure the faults, and then those that bring the error within `budget`."""

@@ -149,8 +149,8 @@ class Precision:
             [r.node, r.op, r.name, shown(r.gain and round(r.gain, 3) + 0.0), shown(r.alone)] for r in self.ranking
         ]
         tensors = [
-            [t.node, t.key, t.step, decibels(t.local.sqnr if t.local else None), decibels(t.carried.sqnr), shown(t.clipped),
-             shown(t.flushed), t.levels, t.collapsed_channels]
+            [t.node, t.key, t.step, decibels(t.local.sqnr if t.local else None), decibels(t.carried.sqnr),
+             shown(t.clipped), shown(t.flushed), t.levels, t.collapsed_channels]
             for t in self.tensors.values()
         ]  # fmt: skip
         joins = [(t, part) for t in self.tensors.values() for part in t.parts]

@@ -176,6 +176,10 @@ class Study:
         data = data_dependent(self.graph)
         return {key: half for key in self.floats if key in data or self.exact[key].size > _LONGEST_SHAPE}
 
+    def _filed_constant(self, key: str) -> Array:
+        tensor = self.filed.tensors[key]
+        return self.constant(key) if tensor.constant else freeze(real(tensor, constant_of(self.twin.original, key)))
+
     def _rounded_constant(self, key: str, half: Half) -> Array:
         return freeze(np.asarray(half.round(self.constant(key))))
 
@@ -197,8 +201,11 @@ class Study:
         for key in weights:
             if half and _is_real(self.constant(key)):
                 yield weight_source(graph, key, half, cache(partial(self._rounded_constant, key, half)))
-            elif key in self.originals and (stored := stored_weight(self.twin, key)):
-                yield weight_source(graph, key, stored[1], partial(self.constant, key))
+            elif not half and (stored := stored_weight(self.twin, key)):
+                # A model from quantisation-aware training keeps its float weights, and rounds them as it runs.
+                maker = graph.producer.get(stored[0])
+                if key in self.originals or (maker and maker.family == "quantise"):
+                    yield weight_source(graph, key, stored[1], cache(partial(self._filed_constant, key)))
         calling = {self._entrances.get(index) for index in self._entrances if half or index in self._narrowed}
         for node in self.nodes:
             staged = has_stages(node) and node.writes[0] in self.rounded if half else False
