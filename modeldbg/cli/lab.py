@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import sys
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,23 +27,38 @@ JUPYTER_OPTIONS = (
 def lab(
     model: Annotated[Path | None, typer.Argument(help="Open a notebook for this model in place of the tour.")] = None,
     folder: Annotated[Path, typer.Option(metavar="DIR", help="Where your notebooks are kept.")] = Path("~/modeldbg"),
-    port: Annotated[int, typer.Option(metavar="N", help="The first port to try.")] = 8888,
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The first port to try.")] = 8888,
     browser: Annotated[bool, typer.Option(help="Open a browser, or only print the address.")] = True,
 ) -> None:
     """Open JupyterLab on the tour, or on a notebook ready for MODEL."""
-    import secrets
-
     from modeldbg.text import printable
 
     folder = folder.expanduser().resolve()
     notebook = prepare(folder, model)
     typer.echo(printable(f"Your notebooks are in {folder}. Files that are there already are never overwritten."))
-    command = [sys.executable, "-P", "-m", "jupyterlab", *JUPYTER_OPTIONS, f"--ServerApp.root_dir={folder}"]
-    command += [f"--ServerApp.port={port}", f"--LabApp.default_url=/lab/tree/{notebook.name}"]
-    command += [] if browser else ["--no-browser"]
-    # In the environment, where other users cannot read the token as they could an argument.
-    os.environ["JUPYTER_TOKEN"] = os.environ.get("JUPYTER_TOKEN") or secrets.token_hex(24)
-    os.execv(sys.executable, command)
+    options = [*JUPYTER_OPTIONS, f"--ServerApp.root_dir={folder}", f"--ServerApp.port={port}"]
+    options += [f"--LabApp.default_url=/lab/tree/{notebook.name}", *([] if browser else ["--no-browser"])]
+    _serve(options)
+
+
+def _serve(options: list[str]) -> None:
+    """In this process, so that the token is an option, which wins, and yet in no command line that others can read."""
+    import secrets
+
+    from jupyterlab.labapp import LabApp
+
+    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # the kernel that has modeldbg, and not one that the user has installed
+    token = os.environ.get("JUPYTER_TOKEN") or secrets.token_urlsafe(32)
+    server = LabApp.initialize_server(argv=[*options, f"--IdentityProvider.token={token}"])
+    server.identity_provider.token_generated = True  # or the address is printed without it
+    server.web_app.settings["page_config_hook"] = _without_offers
+    server.start()
+
+
+def _without_offers(handler: object, page: dict[str, Any]) -> dict[str, Any]:
+    """JupyterLab offers to fetch news, even when there is nowhere to fetch it from, and to rebuild itself."""
+    disabled = [*page["disabledExtensions"], "@jupyterlab/apputils-extension:announcements"]
+    return page | {"disabledExtensions": disabled, "buildCheck": False}
 
 
 def prepare(folder: Path, model: Path | None) -> Path:
@@ -54,7 +68,7 @@ def prepare(folder: Path, model: Path | None) -> Path:
     from modeldbg.formats import load
 
     if model is not None:
-        load(model)  # a bad file is better reported here than in the browser
+        load(model.expanduser())  # a bad file is better reported here than in the browser
     copies = {folder / file.name: file for file in bundled("notebooks").glob("*.ipynb")}
     copies |= {folder / "sample_models" / name: file for name, file in samples().items()}
     try:
