@@ -140,4 +140,4 @@ def save_mixed_types(path: Path, seed: int) -> None:
     gain = np.random.default_rng(seed).uniform(0.5, 1.5, WIDTH).astype(np.float16)
     model = b.model(b.op("Mul", norm, b.constant(gain, "gain"), outputs="y"))
     model.doc_string = "This model has a planted fault: its Div is fed float16 and float32."
-    onnx.save(model, path)
+    onnx.save(onnx.shape_inference.infer_shapes(model), path)

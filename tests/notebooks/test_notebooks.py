@@ -10,8 +10,9 @@ from jupyter_client.manager import run_kernel
 
 LESSONS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 
-# A lesson must work where the extras are not installed.
-WITHOUT_EXTRAS = "import sys; sys.modules.update(dict.fromkeys(['nnef', 'openvino', 'tract', 'distributed', 'pandas']))"
+# A lesson must work without the extras. The last of these is optional for plotly, and takes seconds to import.
+ABSENT = ["nnef", "openvino", "tract", "distributed", "pandas", "rfc3987_syntax"]
+WITHOUT_EXTRAS = f"import sys; sys.modules.update(dict.fromkeys({ABSENT}))"
 
 # Draws each interactive picture with each control at its extremes.
 TURN_THE_CONTROLS = """
@@ -61,10 +62,10 @@ assert list(half.keep.names) == ["norm/squares", "norm/mean"]
 assert brain.verdict == "agree" and brain.error > 3 * half.keep.error
 """,
     "05_layout": """
-assert [(f.proven, "BGR" in f.summary) for f in result.findings] == [(True, True)]
+assert [(f.proven, "NHWC data read as NCHW" in f.summary) for f in result.findings] == [(True, True)]
 assert [cell[0] for cell in STEPS["x.transpose(2, 0, 1)"].flat] == list("RRRRRRGGGGGGBBBBBB")
-classes, mistaken = good["probabilities"].argmax(-1), app_output["probabilities"].argmax(-1)
-assert (mistaken[classes == 1] == 3).mean() > 0.5 and (mistaken[classes == 3] == 1).mean() > 0.5
+unchanged = painted(modeldbg.run(model, MISTAKES["0 to 1 in place of -1 to 1"](image))) == painted(good)
+assert 0.9 < unchanged.mean() < 1
 """,
     "06_conversion": """
 import numpy as np
@@ -77,7 +78,7 @@ assert modeldbg.compare(source, correct, inputs).verdict == "agree"
     "07_loading": """
 assert len(flex.obstacles) == 1 and "Roll" in flex.obstacles[0].summary
 assert debugger.finished and debugger["continuation"].tolist() == [list(range(14, 22))]
-assert [obstacle.cause for obstacle in too_small.obstacles] == ["size.collapse"]
+assert "smallest height that works is 8" in try_a_size(7, 64).data
 assert modeldbg.load(fixed.model).graph.tensors["image"].shape == (1, 48, 64, 3) and fixed.outcome == "agrees"
 assert [obstacle.nodes for obstacle in mixed.obstacles] == [(4,)]
 assert tokens == 48 and np.array_equal(whole["tokens"], changed["tokens"])
