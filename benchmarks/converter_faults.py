@@ -58,7 +58,7 @@ ALSO_RIGHT = {
     "epsilon changed": "weights.scaled",
     "weights transposed": "weights.changed",
     "weights damaged": "weights.changed",
-    "weights reshaped, not transposed": "weights.changed",  # under per-channel scales they are no longer the same values
+    "weights reshaped, not transposed": "weights.changed",  # per-channel scales round them anew
     "another op": "binary.operation|dropped|constant.scaled",
 }
 
@@ -116,7 +116,7 @@ def _constant_plants(graph: Graph, reader: Node, place: int, random: np.random.G
 
 
 def has_effect(standing: Standing, healthy: Side, faulty: Side) -> bool:
-    """A plant counts only if it changes an output, and moves the next matched tensor well past what sets the healthy models apart."""
+    """Whether a plant changes an output, and moves the next matched tensor well past its healthy error."""
     key = standing.link.other_key
     if key not in faulty.values:
         return False

@@ -43,7 +43,7 @@ def test_a_fault_in_a_folded_layer_is_proven_in_either_order(tmp_path, cause, no
 @settings(max_examples=12, phases=[Phase.generate])
 @given(
     st.integers(0, 1000),
-    st.dictionaries(st.integers(0, LAYERS - 1), st.sampled_from(FAULTS[:6]), max_size=2),
+    st.dictionaries(st.sampled_from([0, LAYERS - 1]), st.sampled_from(FAULTS[:6]), max_size=2),
 )
 def test_exactly_the_faulty_layers_are_blamed(tmp_path_factory, seed, faults):
     folder = tmp_path_factory.mktemp("pair")

@@ -68,7 +68,7 @@ def test_some_layout_undoes_any_transpose(case):
     assert any(np.array_equal(layout.to_first(theirs), mine) for layout in options)
     for layout in options:
         np.testing.assert_array_equal(layout.to_second(layout.to_first(theirs)), theirs)
-        np.testing.assert_array_equal(layout.to_first(theirs)[layout.places[0]], theirs[layout.places[1]])
+        np.testing.assert_array_equal(layout.to_first(theirs).take(layout.places[0]), theirs.take(layout.places[1]))
 
 
 @pytest.mark.parametrize("names", [("a", "b"), ("p", "q")])
@@ -76,7 +76,7 @@ def test_inputs_in_another_order_are_paired_and_pointed_out(tmp_path, names):
     result = modeldbg.compare(two_inputs(tmp_path / "a.onnx"), two_inputs(tmp_path / "b.onnx", names, (1, 0)))
     assert result.verdict == "agree"
     assert [pair.other_key for pair in result.pairs[:2]] == list(names)
-    assert "has 'a', 'b'; the second has them as 'b', 'a'" in note(result, "order")
+    assert "has 'a', 'b', and the second has them in the order 2, 1" in note(result, "order")
 
 
 def test_names_on_the_wrong_inputs_are_a_fault(tmp_path):

@@ -69,11 +69,11 @@ def _findings(runs: Runs, standings: Sequence[Standing], inquiry: Inquiry) -> tu
     findings += reshaped.values()
     paired = {link.key for link in runs.matching.outputs}
     if missing := [key for key in runs.first.graph.outputs if key not in paired]:
-        found = on_missing_outputs(runs, _links(runs, standings), missing)
-        if isinstance(found, Finding):
-            findings.append(found)
+        ending = on_missing_outputs(runs, _links(runs, standings), missing)
+        if isinstance(ending, Finding):
+            findings.append(ending)
         else:
-            notes.append(found)
+            notes.append(ending)
     return [*mapping.misnamed(runs, not findings and not notes), *findings, *mapping.shuffled(runs)], notes
 
 

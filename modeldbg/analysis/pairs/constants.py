@@ -58,11 +58,11 @@ def _folded(weights: Constant, stored: list[Constant]) -> Iterator[Constant]:
     start = end = layer.writes[0]
     nodes, with_constants = [], {constant.node for constant in stored}
     while (after := side.follower(end)) and (node := side.graph.producer[after]) in with_constants:
-        if plain_name(node) not in _AFFINE or sum(map(side.is_real, node.reads)) > 1 or side.is_coarse(after):
+        if plain_name(node) not in _AFFINE or sum(map(side.is_real, node.reads)) > 1 or after in side.coarse:
             break
         nodes.append(node)
         end = after
-    if not nodes or side.is_coarse(start):
+    if not nodes or start in side.coarse:
         return
     shift, at_one = (
         replay(side.plan, nodes, overlay({start: np.full_like(side.values[start], level)}, side.values))[end]

@@ -63,11 +63,11 @@ class Band:
         mine, theirs = _Shaker(span.first, self.clipping), _Shaker(span.second, self.clipping)
         # Weights that were copied as they are, and not rounded again, add no noise.
         prints = [{key: _fingerprint(s.part.side.constant(key)) for key in s.constants} for s in (mine, theirs)]
-        for shaker, own, other in ((mine, *prints), (theirs, *reversed(prints))):
-            shaker.constants = [key for key, found in own.items() if found not in other.values()]
+        mine.constants = [key for key, found in prints[0].items() if found not in prints[1].values()]
+        theirs.constants = [key for key, found in prints[1].items() if found not in prints[0].values()]
         for source in span.sources:
-            mirrored = source in span.mirrored and not span.first.side.is_coarse(source.key)
-            if span.second.side.is_coarse(source.other_key) and not (source.same_type or mirrored):
+            mirrored = source in span.mirrored and source.key not in span.first.side.coarse
+            if source.other_key in span.second.side.coarse and not (source.same_type or mirrored):
                 theirs.inputs.append(source.other_key)
         return [mine, theirs]
 
@@ -149,7 +149,7 @@ def _has_steps(side: Side, key: str) -> bool:
         return False
     if value.dtype.kind == "f" and value.itemsize > 2:
         return False
-    return side.is_coarse(key) or (value.dtype.name in ("int8", "uint8") and value.ndim > 1)
+    return key in side.coarse or (value.dtype.name in ("int8", "uint8") and value.ndim > 1)
 
 
 def _is_mask(side: Side, key: str) -> bool:
@@ -194,4 +194,4 @@ def _step(part: Part, peak: float) -> float:
         return 0.0
     if quantisation := part.side.graph.tensors[grid].quantisation:
         return float(quantisation.scale.max())
-    return peak * _UNIT[part.side.values[grid].dtype.name]
+    return peak * _UNIT[part.side.dtypes[grid].name]

@@ -36,13 +36,13 @@ class Layout:
         return _repeat(item.transpose(np.argsort(self.order)), self.batch[1], self.other_shape)
 
     @cached_property
-    def places(self) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
-        """Indices of the same sample of elements in the first array and in the second."""
+    def places(self) -> tuple[Array, Array]:
+        """Flat indices of the same sample of elements in the first array and in the second."""
         here = there = _sample(math.prod(self.split))
         if self.permutes:
             moved = np.unravel_index(here, [self.split[axis] for axis in self.order])
             there = np.ravel_multi_index(tuple(moved[axis] for axis in np.argsort(self.order)), self.split)
-        return np.unravel_index(here, self.shape or (1,)), np.unravel_index(there, self.other_shape or (1,))
+        return here, there
 
     @property
     def permutes(self) -> bool:

@@ -27,7 +27,7 @@ class Link:
 
     @classmethod
     def between(cls, first: Side, key: str, second: Side, other_key: str, layout: Layout, evidence: Evidence) -> "Link":
-        dtypes = first.values[key].dtype, second.values[other_key].dtype
+        dtypes = first.dtypes[key], second.dtypes[other_key]
         return cls(first.graph.tensors[key], second.graph.tensors[other_key], layout, dtypes, evidence)
 
     @property
@@ -58,13 +58,13 @@ class Link:
             return self.layout.to_second(value)
         return store(self.layout.to_second(self.tensor.real(value)), self.other, self.dtypes[1])
 
-    @property
+    @cached_property
     def pair(self) -> Pair:
-        mine, theirs = (
-            f"{'quantised ' if tensor.quantisation else ''}{dtype.name}"
-            for tensor, dtype in zip((self.tensor, self.other), self.dtypes, strict=True)
-        )
-        types = "" if self.same_type else "requantised" if mine == theirs else f"{theirs} to {mine}"
+        types = ""
+        if not self.same_type:
+            held = zip((self.tensor, self.other), self.dtypes, strict=True)
+            mine, theirs = (f"{'quantised ' if tensor.quantisation else ''}{dtype.name}" for tensor, dtype in held)
+            types = "requantised" if mine == theirs else f"{theirs} to {mine}"
         return Pair(self.key, self.other_key, ", ".join(filter(None, (str(self.layout), types))))
 
 

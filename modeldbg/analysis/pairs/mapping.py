@@ -61,10 +61,11 @@ def notes(runs: Runs, links: Sequence[Link]) -> Iterator[Note]:
     for kind, ends, theirs in _ends(runs):
         orders = [k.key for k in ends], [k.key for k in sorted(ends, key=lambda link: theirs.index(link.other_key))]
         if orders[0] != orders[1]:
+            places = listing([str(orders[0].index(key) + 1) for key in orders[1]])
             yield Note(
                 "order",
-                f"The {kind}s are in a different order. The first file has {quoted(orders[0])}; the second has them "
-                f"as {quoted(orders[1])}. An app that binds them by position swaps them silently: bind by name.",
+                f"The {kind}s are in a different order: the first file has {quoted(orders[0])}, and the second has "
+                f"them in the order {places}. An app that binds them by position swaps them silently: bind by name.",
             )
         if ends:
             yield _on_ends(kind, ends)

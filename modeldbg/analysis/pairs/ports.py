@@ -135,10 +135,10 @@ def match_outputs(walk: Walk, pins: Mapping[str, str]) -> list[Link]:
 def _output_options(walk: Walk, other_key: str, keys: Sequence[str]) -> Iterator[tuple[str, Layout, float]]:
     """Each output of the right size, in its best layout. Between equal shapes, an unusual layout is a fault."""
     first, second = walk.first, walk.second
-    value = walk.outputs.get(other_key, second.values[other_key])
+    value = (walk.outputs if other_key in walk.outputs else second.values)[other_key]
     for key in keys:
         options = layouts(first.shapes[key], value.shape, walk.feed.batch)
-        if not options or (value.dtype.kind in "OSU") != (first.values[key].dtype.kind in "OSU"):
+        if not options or (value.dtype.kind in "OSU") != (first.dtypes[key].kind in "OSU"):
             continue
         distances = dict.fromkeys(options, math.inf)
         if value.size and value.dtype.kind not in "OSU":

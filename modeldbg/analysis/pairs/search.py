@@ -119,21 +119,22 @@ class Search:
 
 def _spread(sample: Array) -> float:
     """The sum of squares without the mean, or any two tensors with a large offset would look alike."""
-    centred = sample - sample.sum() / sample.size if sample.size >= FEWEST else sample
-    energy = float(centred.dot(centred))
-    return energy if energy > 1e-12 * sample.dot(sample) else 0.0
+    total = float(sample.dot(sample))
+    energy = total - float(np.add.reduce(sample)) ** 2 / sample.size if sample.size >= FEWEST else total
+    return energy if energy > 1e-12 * total else 0.0
 
 
-def _sample(value: Array, tensor: Tensor, places: tuple[Array, ...]) -> Array:
+def _sample(value: Array, tensor: Tensor, places: Array) -> Array:
     if tensor.quantisation and not tensor.quantisation.per_tensor:
-        return _finite(np.atleast_1d(tensor.real(value))[places])
-    return _finite(tensor.real((value if value.ndim else value[None])[places]))
+        value = tensor.real(value)
+    # `take` would first copy the whole of a transposed view.
+    return _finite(tensor.real(value.take(places) if value.flags.c_contiguous else value.flat[places]))
 
 
 def _finite(real: Array) -> Array:
     """Plain float64, with zero for masks, NaN and infinities: they would drown the values beside them."""
     numbers = (real.real + real.imag if real.dtype.kind == "c" else real).astype(np.float64)
-    return numbers if np.abs(numbers).max() < 1e30 else np.where(np.abs(numbers) < 1e30, numbers, 0.0)
+    return numbers if numbers.dot(numbers) < 1e60 else np.where(np.abs(numbers) < 1e30, numbers, 0.0)
 
 
 def _energy(value: Array, tensor: Tensor) -> float:

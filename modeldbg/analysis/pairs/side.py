@@ -40,7 +40,9 @@ class Side:
             self.failure = error
         self.ran = [node for node in self.graph.order[: run.root.position] if node not in self.constant_nodes]
         self.stopped_at = run.root.node
-        self.shapes = {key: value.shape for key, value in self.values.items() if isinstance(value, np.ndarray)}
+        arrays = [(key, value) for key, value in self.values.items() if isinstance(value, np.ndarray)]
+        self.shapes = {key: value.shape for key, value in arrays}
+        self.dtypes = {key: value.dtype for key, value in arrays}
 
     def is_constant(self, key: str) -> bool:
         return self.graph.tensors[key].constant or self.graph.producer.get(key) in self.constant_nodes
@@ -55,8 +57,8 @@ class Side:
         # A scatter keeps the size, but brings other values in.
         pure = (n for n in moves if not any(self.is_real(key) and self.shapes[key] for key in n.reads[1:]))
         pairs = ((node.writes[0], node.reads[0]) for node in pure if not self.is_constant(node.reads[0]))
-        sizes = {key: math.prod(shape) for key, shape in self.shapes.items()}
-        return {result: source for result, source in pairs if sizes.get(result, -1) == sizes.get(source)}
+        known = ((result, source) for result, source in pairs if result in self.shapes and source in self.shapes)
+        return {a: b for a, b in known if math.prod(self.shapes[a]) == math.prod(self.shapes[b])}
 
     @cached_property
     def _roots(self) -> dict[str, str]:
@@ -94,21 +96,23 @@ class Side:
         """Whether a node does more than rearrange or requantise values."""
         return bool(self.weight(node)) and any(map(self.is_data, node.writes))
 
-    def is_coarse(self, key: str) -> bool:
-        """Whether a tensor is held in fewer bits than float32 has."""
-        if self.graph.tensors[key].quantisation:
-            return True
-        value = self.values.get(key)
-        dtype = value.dtype if isinstance(value, np.ndarray) else self.graph.tensors[key].dtype
-        return dtype is not None and dtype.itemsize == 2 and dtype.name in NARROW_FLOATS
+    @cached_property
+    def coarse(self) -> frozenset[str]:
+        """The tensors that are held in fewer bits than float32 has."""
+        types = ((tensor, self.dtypes.get(key, tensor.dtype)) for key, tensor in self.graph.tensors.items())
+        return frozenset(
+            tensor.key
+            for tensor, dtype in types
+            if tensor.quantisation or (dtype is not None and dtype.itemsize == 2 and dtype.name in NARROW_FLOATS)
+        )
 
     @cached_property
     def noisy(self) -> bool:
-        return any(map(self.is_coarse, self.graph.tensors)) or any("Quantize" in node.op for node in self.ran)
+        return bool(self.coarse) or any("Quantize" in node.op for node in self.ran)
 
     def grid(self, key: str) -> str | None:
         """The coarse tensor that last rounded this one's values, if they have only been carried since."""
-        while not self.is_coarse(key):
+        while key not in self.coarse:
             if key not in self.carried:
                 return None
             key = self.carried[key]
@@ -120,7 +124,7 @@ class Side:
         tensor = None if grid is None else self.graph.tensors[grid]
         if tensor is None or (tensor.quantisation and not tensor.quantisation.per_tensor):
             return real
-        return tensor.real(store(real, tensor, self.values[tensor.key].dtype)).astype(np.float32, copy=False)
+        return tensor.real(store(real, tensor, self.dtypes[tensor.key])).astype(np.float32, copy=False)
 
     @cached_property
     def matchable(self) -> frozenset[str]:
@@ -131,22 +135,22 @@ class Side:
 
     def is_data(self, key: str) -> bool:
         """Whether a tensor holds numbers other than a shape."""
-        if key not in self.shapes or not (value := self.values[key]).size or value.dtype.kind in "OSU":
+        if (shape := self.shapes.get(key)) is None or 0 in shape or (kind := self.dtypes[key].kind) in "OSU":
             return False
-        sizes = value.dtype.kind in "iub" and value.ndim <= 1 and value.size <= _LONGEST_SHAPE
-        return not sizes or self.is_coarse(key)
+        sizes = kind in "iub" and len(shape) <= 1 and sum(shape) <= _LONGEST_SHAPE
+        return not sizes or key in self.coarse
 
     def is_real(self, key: str) -> bool:
         """Whether a tensor holds real numbers that were computed from the inputs."""
         computed = key in self.shapes and not self.is_constant(key)
-        return computed and (self.values[key].dtype.kind == "f" or self.is_coarse(key))
+        return computed and (self.dtypes[key].kind == "f" or key in self.coarse)
 
     def _is_wide_copy(self, key: str) -> bool:
-        if self.is_coarse(key):
+        if key in self.coarse:
             return False
         readers = self.graph.consumers[key]
         narrowed = (
-            n.family == "quantise" and n.writes[0] in self.carried and self.is_coarse(n.writes[0]) for n in readers
+            n.family == "quantise" and n.writes[0] in self.carried and n.writes[0] in self.coarse for n in readers
         )
         return self.grid(key) is not None or (bool(readers) and all(narrowed))
 

@@ -96,7 +96,7 @@ class Span:
         first, second = self.sides
         reads = {key for node in self.nodes for key in node.reads} if self.nodes else {self.link.key}
         reads -= {key for node in self.nodes for key in node.writes}
-        coarse = (source for source in self.sources if second.is_coarse(source.other_key) and not source.same_type)
+        coarse = (source for source in self.sources if source.other_key in second.coarse and not source.same_type)
         found = {source: [key for key in reads if first.root(key) == first.root(source.key)] for source in coarse}
         return {source: keys for source, keys in found.items() if keys}
 
@@ -133,7 +133,7 @@ class Span:
         for place, (part, real) in enumerate(((self.first, mine), (self.second, theirs))):
             if bounds := self.lacking_activation(part):
                 held[place] = np.where((real < bounds[0]) | (real > bounds[1]), real, held[place])
-        return measure(*held)
+        return measure(held[0], held[1])
 
     def lacking_activation(self, part: Part) -> tuple[float, float] | None:
         """The bounds of a ReLU that the other half has as its quantised range, if `part` often goes past them."""
@@ -142,7 +142,7 @@ class Span:
         sums = (n.family in WEIGHTED or sum(map(side.is_real, n.reads)) > 1 for n in part.arithmetic)
         if grid is None or not any(sums) or side.is_activated_later(part.key):
             return None
-        low, high = activation_bounds(other.side.graph.tensors[grid], other.side.values[grid].dtype)
+        low, high = activation_bounds(other.side.graph.tensors[grid], other.side.dtypes[grid])
         if math.isinf(low):
             return None
         real = part.tensor.real(part.value)

@@ -73,11 +73,11 @@ class Walk:
     def _visit(self, node: Node, depth: int, outputs: frozenset[str]) -> list[str]:
         """Run a node and match its outputs. Gives those that stay unmatched."""
         keys = [key for key in node.writes if key not in self.links]
-        if any(key in self.changed for key in node.reads) and node.family != "state":
+        if self.changed and any(key in self.changed for key in node.reads) and node.family != "state":
             made = self.try_run([node], self.values)
             self.changed.update({key: made[key] for key in keys if self._keeps_shape(key, made)})
         found = dict.fromkeys(anchor for key in node.reads for anchor in self.anchors.get(key, ()))
-        anchors = tuple(sorted(found, key=self._promise)[:_MOST_ANCHORS])
+        anchors = tuple(sorted(found, key=self._promise)[:_MOST_ANCHORS] if len(found) > 1 else found)
         for key in keys:
             self.depth[key], self.anchors[key] = depth, anchors
             if key in outputs:
@@ -89,7 +89,7 @@ class Walk:
                 self._record(self._pins[key])
                 self._replace(self._pins[key])
             elif key in self.second.matchable:
-                self._match(key, self.values[key], depth)
+                self._match(key, (self.changed if key in self.changed else self.second.values)[key], depth)
             self._revisit(key)
         return [key for key in keys if key not in self.links and key in self.second.matchable]
 
