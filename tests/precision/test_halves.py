@@ -109,6 +109,14 @@ def test_bfloat16_has_too_few_digits_for_positions(tmp_path):
     assert modeldbg.precision(path, positions, "float16").verdict == "agree"
 
 
+def test_a_value_that_rounding_tips_over_a_threshold_is_no_fault(tmp_path):
+    net = models.Net()
+    x = net.named("scores", "Sin", net.input("x", [4000]))
+    net.op("Exp", net.op("Compress", x, net.op("Greater", x, np.float32(0.3))))
+    result = modeldbg.precision(net.save(tmp_path / "filter.onnx"), as_type="bfloat16")
+    assert result.verdict == "agree" and all("'scores' (behind" in label for label in result.outputs)
+
+
 def test_an_overflow_in_a_branch_is_put_down_to_its_caller(tmp_path):
     net = models.Net()
     x, branches = net.input("x", [8]), {}

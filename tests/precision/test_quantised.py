@@ -52,6 +52,12 @@ def test_a_wrong_range_is_blamed_on_the_node_that_has_it(tmp_path, format, facto
     assert result.ranking[0].name == "conv2" and result.ranking[0].gain > 0.7
 
 
+@pytest.mark.parametrize("factor", [0, np.inf])
+def test_a_scale_that_is_no_number(tmp_path, factor):
+    narrow = models.rescaled(quantised(models.cnn(tmp_path / "cnn.onnx")), "relu2", factor)
+    assert causes(modeldbg.precision(narrow, seconds=0)) == ["quantisation.scale"]
+
+
 def test_an_input_unlike_the_calibration_data_is_one_finding(tmp_path):
     path = models.cnn(tmp_path / "cnn.onnx")
     result = modeldbg.precision(quantised(path), {"x": 6 * input_for(path)["x"]}, seconds=0)

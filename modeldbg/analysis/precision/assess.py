@@ -13,7 +13,7 @@ from modeldbg.analysis.precision.outputs import Outputs
 from modeldbg.analysis.precision.ranking import Keep, Ranked, Ranking
 from modeldbg.analysis.precision.result import Precision, unmeasured
 from modeldbg.analysis.precision.study import Study
-from modeldbg.analysis.results import Note, Progress, Verdict
+from modeldbg.analysis.results import Finding, Note, Progress, Verdict
 from modeldbg.errors import InputError
 from modeldbg.graph import Model, Node, Value
 from modeldbg.interpreter import Execution, Plan, Store
@@ -80,7 +80,12 @@ def assess(study: Study, inputs: Inputs, budget: float | None, seconds: float, p
         doubts = list(_doubts(study, outputs))
         ranking = Ranking(outputs, tensors, found.cures, progress)
         ranked, keep = ranking.rank(seconds), ranking.keep(budget, seconds)
-        notes = [*doubts, *found.notes, *_remarks(study, tensors, weights), *_on_search(study, ranked, keep)]
+        notes = [
+            *doubts,
+            *found.notes,
+            *_remarks(study, tensors, weights, found.findings),
+            *_on_search(study, ranked, keep),
+        ]
         notes += on_answers(study.twin.model, study.exact, study.narrow)
     doubted = any(note.kind == "doubt" for note in notes)
     verdict: Verdict = "fault" if found.findings else "inconclusive" if doubted else "agree"
@@ -98,7 +103,7 @@ def _doubts(study: Study, outputs: Outputs) -> Iterator[Note]:
         summary = f"Output {shorten(spoilt[0])!r} has NaN in float32 too{f', from {first} on' if first else ''}."
         yield Note("doubt", f"{summary} Check the input and the weights.", (first.index,) if first else ())
     elif not outputs.ends:
-        yield Note("doubt", "No output depends on real numbers other than zero for this input, so none was measured.")
+        yield Note("doubt", "No output comes from float32 or narrower numbers other than zero, so none was measured.")
     if nodes := [node.index for node in study.nodes if node.family == "random"]:
         yield Note("doubt", f"The model draws random numbers at {node_list(nodes)}, so runs differ.", tuple(nodes))
     if nodes := unmeasured(study):
@@ -108,12 +113,20 @@ def _doubts(study: Study, outputs: Outputs) -> Iterator[Note]:
 
 
 def _remarks(
-    study: Study, tensors: Mapping[str, TensorFigures], weights: Mapping[str, WeightFigures]
+    study: Study,
+    tensors: Mapping[str, TensorFigures],
+    weights: Mapping[str, WeightFigures],
+    findings: Sequence[Finding],
 ) -> Iterator[Note]:
-    noisy = [(t.local.sqnr, t.node) for t in tensors.values() if t.local and math.isfinite(t.local.sqnr)]
+    blamed = {index for finding in findings for index in finding.nodes}
+    noisy = [(t.local.sqnr, t.node) for t in tensors.values() if t.local and t.node not in blamed]
+    noisy = [entry for entry in noisy if math.isfinite(entry[0])]
     if noisy:
         (least, index), median = min(noisy), sorted(noisy)[len(noisy) // 2][0]
-        summary = f"The median node adds noise at an SQNR of {median:.0f} dB, and the worst, {study.graph.nodes[index]}"
+        lead = "Elsewhere, the" if blamed else "The"
+        summary = (
+            f"{lead} median node adds noise at an SQNR of {median:.0f} dB, and the worst, {study.graph.nodes[index]}"
+        )
         yield Note("noise", f"{summary}, at {least:.0f} dB.", (index,))
     if guessed := [w for w in weights.values() if not w.measured and math.isfinite(w.sqnr)]:
         poorest = min(guessed, key=lambda figures: figures.sqnr)

@@ -132,6 +132,8 @@ def rounding_of(tensor: Tensor, stored: Value) -> Rounding | None:
         scale, zero = (
             quantisation.spread(part, stored.shape) for part in (quantisation.scale, quantisation.zero_point)
         )
+        if not np.isfinite(scale).all() or not scale.any():
+            return None  # there is no grid, which is a fault of its own
         first, last = tensor.details.get(nnef.LEVELS) or integer_range(stored.dtype)
         return Grid(stored.dtype.name, scale, zero.astype(np.float32), first, last, "dynamic" not in tensor.details)
     if has_linear_rule(tensor):

@@ -20,6 +20,7 @@ from modeldbg.text import shorten
 Index = tuple[slice, ...]
 Run = Callable[[Iterable[Source]], Mapping[str, Value]]
 _MOST_PARTS = 32
+_FILTERS = ("compress", "nonzero", "unique", "nonmaxsuppression")
 _FAINTEST = 0.1  # probabilities that are all near zero are as good as zero, and are measured against this length
 _RUINED = 10.0  # an error past which one is no worse than another
 
@@ -100,11 +101,7 @@ class Outputs:
     def _ends(self) -> Iterator[End]:
         study, graph = self.study, self.study.graph
         # A label or a list of detections has no small errors, so the numbers that it was picked from stand in for it.
-        picked: set[str] = set()
-        for node in study.nodes:
-            picks = node.family == "selection" and not study.floats.isdisjoint(node.reads)
-            if picks or (node.family not in WEIGHTED and not picked.isdisjoint(node.reads)):
-                picked.update(node.writes)
+        picked = self._picked()
         for output in graph.outputs:
             stack, seen = [output], set()
             while stack:
@@ -117,6 +114,20 @@ class Outputs:
                     yield from self._with_parts(key, name if key == output else f"{shorten(key)!r} (behind {name})")
                 elif key in graph.producer and plain_name(graph.producer[key]) not in ("shape", "size"):
                     stack += graph.producer[key].reads
+
+    def _picked(self) -> set[str]:
+        """The tensors that follow a choice with no layer since, and all whose size depends on real numbers."""
+        study, picked, resized = self.study, set[str](), set[str]()
+        swayed = set(study.floats)
+        for node in (node for node in study.nodes if not swayed.isdisjoint(node.reads)):
+            if (name := plain_name(node)) in ("shape", "size") and resized.isdisjoint(node.reads):
+                continue
+            swayed.update(node.writes)
+            if name in _FILTERS or (name == "where" and len(node.inputs) == 1) or not resized.isdisjoint(node.reads):
+                resized.update(node.writes)
+            elif node.family == "selection" or (node.family not in WEIGHTED and not picked.isdisjoint(node.reads)):
+                picked.update(node.writes)
+        return picked | resized
 
     def _with_parts(self, key: str, label: str) -> Iterator[End]:
         study = self.study

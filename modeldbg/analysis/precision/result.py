@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
+
 from modeldbg import __version__
 from modeldbg.analysis.export import FORMAT_VERSION, finding_json, note_json
 from modeldbg.analysis.metrics import measure
@@ -71,6 +73,8 @@ class Precision:
     def advice(self) -> str:
         """What leaving `keep` in float would do. Empty if there is nothing to say."""
         goal = "" if self.budget is None else f"the budget of {error_text(self.budget)}"
+        if goal and not all(figures.measured for figures in self.weights.values()):
+            goal += ", without the rounding of weights"
         if not self.keep.nodes:
             return goal and f"The error is {'within' if self.error <= (self.budget or 0) else 'over'} {goal}."
         met = goal and (", within " if self.keep.error <= (self.budget or 0) else ", still over ") + goal
@@ -91,7 +95,8 @@ class Precision:
         for key in (name, *study.wiring.chain(name), *copies) if name in study.floats else ():
             if key in self.tensors and key in study.rounded:
                 return self.tensors[key]
-        raise InputError(f"{self.model.name} computes no narrow tensor {shorten(name)!r}. `.tensors` lists them.")
+        which = f" {shorten(name)!r}. `.tensors` lists those that it does" if name else ""
+        raise InputError(f"{self.model.name} computes no narrow tensor{which}.")
 
     def channels(self, name: str) -> list[Slice]:
         """The range, SQNR, clipping and levels in use of each channel of a tensor."""
@@ -188,17 +193,20 @@ class Precision:
         alone = {
             row.node: 100 * row.alone for row in self.ranking if row.alone is not None and math.isfinite(row.alone)
         }
+        with np.errstate(all="ignore"):
+            comparison = self._comparison()
+        cause = "".join(f" {finding.summary.partition('. ')[0].rstrip('.')}." for finding in self.findings[:1])
         return Overview(
             self.model,
             f"precision in {self.held_in}",
-            f"{self.headline[0].upper()}{self.headline[1:]} {self.advice}".strip(),
+            f"{self.headline[0].upper()}{self.headline[1:]}{cause} {self.advice}".strip(),
             self.verdict,
             self.findings,
             self.notes,
             self.tables(),
             [NodeFigure("output error caused alone", "%", alone)] if alone else [],
             {key: self.study.exact[key].shape for key in self.study.floats},
-            self._comparison(),
+            comparison,
         )
 
     def _comparison(self) -> Comparison:
