@@ -15,11 +15,19 @@ export interface Command {
 
 export const KEY_NAMES: Record<string, string> = { ArrowRight: "→", ArrowLeft: "←", ArrowUp: "↑", ArrowDown: "↓" };
 
-export function debuggerCommands(session: Session): Command[] {
+export function debuggerCommands(session: Session, state: TensorState | null): Command[] {
   const send = (name: string) => () => session.command(name);
   const onNode = (name: string) => () => {
     const { graph, node } = session.selection!;
     if (node !== null && session.graphs.includes(graph)) session.command(name, [graph.index, node]);
+  };
+  const step = () => {
+    const { graph: index, position } = session.pause!.frames.at(-1)!;
+    const graph = session.graphs[index];
+    const node = session.pending ? undefined : graph.order.slice(position).find((next) => !graph.nodes[next].constant);
+    const tensor = node === undefined ? null : session.outputOf(graph, node);
+    session.command("step");
+    if (tensor !== null) state?.expect({ graph: index, key: graph.tensors[tensor].key });
   };
   const running = () => !session.pause!.finished;
   const inside = () => session.pause!.frames.length > 1;
@@ -33,7 +41,7 @@ export function debuggerCommands(session: Session): Command[] {
       icon: "M4 3v10M12.5 3.5L6.5 8l6 4.5z",
       enabled: started,
     },
-    { title: "Step", key: "ArrowRight", run: send("step"), icon: "M12 3v10M3.5 3.5l6 4.5-6 4.5z", enabled: running },
+    { title: "Step", key: "ArrowRight", run: step, icon: "M12 3v10M3.5 3.5l6 4.5-6 4.5z", enabled: running },
     {
       title: "Step into",
       key: "i",

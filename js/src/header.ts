@@ -79,9 +79,12 @@ export function activity(session: Session): HTMLElement {
   const [bar, waiting, error] = [h<HTMLProgressElement>("progress"), h("span.waiting"), h("div.error")];
   const element = h("div.activity", bar, waiting, error);
   error.role = "alert";
+  let timer: ReturnType<typeof setTimeout> | undefined;
   session.on("work", () => {
     const { pending, progress } = session;
     element.classList.toggle("busy", pending > 0);
+    if (pending) timer ??= setTimeout(() => element.classList.add("slow"), 400);
+    else timer = (clearTimeout(timer), element.classList.remove("slow"), undefined);
     if (progress) [bar.value, bar.max] = progress;
     else bar.removeAttribute("value");
     waiting.textContent = progress ? `Running node ${progress[0]} of ${progress[1]}` : "Waiting for Python";

@@ -174,11 +174,16 @@ export class Session {
   }
 
   #tensorOf(graph: Graph, node: number): number | null {
-    const { inputs, outputs } = graph.nodes[node];
     const waiting = graph.rank[node] >= (this.position(graph) ?? Infinity);
-    const input = waiting ? inputs.find((tensor) => !graph.isConstant(tensor)) : undefined;
+    const input = waiting ? graph.nodes[node].inputs.find((tensor) => !graph.isConstant(tensor)) : undefined;
+    return input ?? this.outputOf(graph, node);
+  }
+
+  /** The tensor that tells most about a node that has run. */
+  outputOf(graph: Graph, node: number): number | null {
+    const { inputs, outputs } = graph.nodes[node];
     const seen = this.pause || graph !== this.main ? null : this.findingAt(graph, node)?.tensor;
-    return input ?? graph.place(this.check(graph, node)?.tensor ?? seen) ?? outputs[0] ?? inputs[0] ?? null;
+    return graph.place(this.check(graph, node)?.tensor ?? seen) ?? outputs[0] ?? inputs[0] ?? null;
   }
 }
 

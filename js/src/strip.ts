@@ -83,6 +83,8 @@ export class Strip {
       line(pen, theme.rule, [left, y(tick)], [this.#surface.width - RIGHT, y(tick)]);
       write(pen, num(figure ? tick * most : 10 ** (floor * (1 - tick)), 2), left - 5, y(tick), theme.faint, "right");
     }
+    // The error of a fault that was not observed by itself is measured further on.
+    const surfacing = new Set(session.scene.findings.map(({ tensor }) => main.producer[main.place(tensor) ?? -1]));
     const urgency = (node: number) => URGENT.indexOf(session.status(main, node)!);
     // Faults come last and are never thin, so that one among 10,000 nodes is seen.
     for (const node of main.order.toSorted((a, b) => urgency(a) - urgency(b))) {
@@ -91,7 +93,12 @@ export class Strip {
       const x = left + (main.rank[node] + 0.5) * pitch;
       const error = session.check(main, node)?.local?.relative;
       const share = figure ? clamp((figure.values[node] ?? 0) / most, 0, 1) : errorHeight(error, floor);
-      pen.fillStyle = status === "fault" || status === "inconclusive" ? palette.status[status] : palette.local;
+      if (status === "fault") {
+        pen.fillStyle = `${palette.status.fault}${pitch > 8 ? "18" : "50"}`;
+        pen.fillRect(x - width / 2, TOP, width, base - TOP);
+      }
+      const tone = surfacing.has(node) ? "fault" : status;
+      pen.fillStyle = tone === "fault" || tone === "inconclusive" ? palette.status[tone] : palette.local;
       pen.fillRect(x - Math.min(width, 28) / 2, y(share), Math.min(width, 28), base - y(share));
       // Some families' colours would pass for a fault's.
       const family = session.scene.findings.length ? theme.edge : familyColour(main.nodes[node].family);
@@ -105,6 +112,8 @@ export class Strip {
       });
       pen.lineWidth = pitch > 2 ? 1.5 : 0.75;
       line(pen, palette.accumulated, ...points);
+      pen.fillStyle = palette.accumulated;
+      for (const [x, height] of points.length < 30 ? points : []) pen.fillRect(x - 2, height - 2, 4, 4);
     }
     this.#paintPlaces(pen, selection?.graph === main ? selection.node : null);
   }

@@ -22,7 +22,7 @@ export function mount(host: HTMLElement, scene: Scene, source: Source, pause: Pa
   const view = scene.hasValues && scene.part !== "graph" ? new TensorView(state) : null;
   const tabs = scene.part === "workbench" ? new Tabs(session, state) : null;
   const commands = [
-    ...pause ? debuggerCommands(session) : [],
+    ...pause ? debuggerCommands(session, view && state) : [],
     ...pane ? graphCommands(session, pane) : [],
     ...view ? tensorCommands(state) : [],
   ];

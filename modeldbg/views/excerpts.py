@@ -47,7 +47,7 @@ def wishes(subject: Subject) -> list[Wish]:
         for key in fresh[:MOST_OTHERS]:
             bases = subject.bases(graph.index, key)
             # Others keep the accumulated error alone: their local one is rounding, and takes a replay to get.
-            first, *rest = (bases if most == FAULTY else sorted(bases)[:1]) or [None]
+            first, rest = (next(iter(bases), None), bases[1:]) if most == FAULTY else (min(bases, default=None), [])
             found.append(Wish(Ref(graph.index, key, first), most))
             found += [Wish(Ref(graph.index, key, basis), END) for basis in rest]
             if key in graph.outputs or most == FAULTY:
@@ -121,7 +121,10 @@ def _explained(source: Source, ref: Ref, index: list[int]) -> list[Json]:
     plan = source.subject.plan
     graph = plan.model.graph
     node = graph.producer.get(ref.key)
-    if node is None or (node.family not in _CONSTANTS_ARE_SETTINGS and not weights(plan, graph).isdisjoint(node.reads)):
+    if node is None:
+        return []
+    printed = node.reads[:1] if node.family in _CONSTANTS_ARE_SETTINGS else node.reads
+    if not weights(plan, graph).isdisjoint(printed):
         return []
     try:
         return source.element(ref, index)

@@ -28,9 +28,9 @@ def explain(subject: Subject, graph_index: int, key: str, basis: str | None, ind
     given = subject.inputs_of(graph_index, node, basis)
     edits = subject.debugger.vary if subject.debugger else None
     accounts = [_account("Reference", subject.plan, graph, node, given, key, index, edits, shown["reference"])]
-    vary = next((f.vary for f in subject.findings if f.vary and node.index in f.nodes), None)
+    vary = next((f.vary for f in subject.findings if f.vary and (node.index in f.nodes or key in f.replays)), None)
     if vary and "suspect" in shown:
-        given = subject.inputs_of(graph_index, node, "local")
+        given = subject.inputs_of(graph_index, node, "local", vary)
         replayed = shown.get("replay", shown["suspect"])
         accounts.append(_account("Suspect, by replay", subject.plan, graph, node, given, key, index, vary, replayed))
     return accounts

@@ -21,7 +21,7 @@ from modeldbg.views.wire import pack
 
 SMALLEST = 600  # bytes of values, below which an excerpt is not worth its description
 ABSENT = {
-    True: "This tensor is not in the report, which holds no weights, and of the rest what fits its size.",
+    True: "This tensor is not in the report: it is a weight, is inside a subgraph, was not computed, or did not fit.",
     False: "This report was saved without tensor values.",
 }
 

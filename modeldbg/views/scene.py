@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Literal, TypeAlias
 
 from modeldbg.analysis.overview import Overview
-from modeldbg.analysis.results import Check, Comparison, Finding
+from modeldbg.analysis.results import Check, Comparison, Finding, Status
 from modeldbg.interpreter import Plan
 from modeldbg.text import count
 from modeldbg.views.statistics import metrics_json
@@ -93,7 +93,7 @@ def _headline(comparison: Comparison) -> str:
 def _coverage(comparison: Comparison) -> str:
     statuses = Counter(check.status for check in comparison.checks)
     checked = f"{statuses['agree'] + statuses['fault']:,} of {count(len(comparison.checks), 'node')} checked"
-    others = {"unchecked": "unchecked", "borrowed": "borrowed", "inconclusive": "in doubt"}
+    others: dict[Status, str] = {"unchecked": "unchecked", "borrowed": "borrowed", "inconclusive": "in doubt"}
     return ", ".join(
         [checked, *(f"{statuses[status]:,} {word}" for status, word in others.items() if statuses[status])]
     )

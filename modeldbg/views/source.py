@@ -78,7 +78,7 @@ class Source:
 
     def statistics(self, ref: Ref, bins: int = 96) -> Json | None:
         sides = self.open(replace(ref, classes=False)).sides
-        return sides and statistics(sides, self.subject.quantised(ref.graph, ref.key), bins)
+        return statistics(sides, self.subject.quantised(ref.graph, ref.key), bins) if sides else None
 
     def element(self, ref: Ref, index: list[int]) -> list[Json]:
         from modeldbg.views.explaining import explain
@@ -110,7 +110,7 @@ class Source:
             strings = {side: [_text(item) for item in array.flat[:MOST_STRINGS]] for side, array in arrays.items()}
             return Opened(summary | {"strings": strings, "shape": first.shape})
         tensor = subject.graph(ref.graph).tensors[ref.key] if subject.model else None
-        sides = Sides.of(arrays, tensor and tensor.quantisation)
+        sides = Sides.of(arrays, tensor.quantisation if tensor else None)
         channel = subject.channel_axis(ref.graph, ref.key) if ref.channel is None else ref.channel
         return _opened(summary | {"rank": first.ndim}, sides, channel, ref.classes)
 

@@ -20,7 +20,7 @@ class Stepper:
     def __init__(self, debugger: "Debugger", moved: Callable[[Json], None], send: Callable[[Json], None]) -> None:
         self.debugger, self._moved, self._send = debugger, moved, send
         self._revision, self._obeying = 0, False
-        self.close = debugger.subscribe(lambda: self._obeying or moved(self.pause()))
+        self.close = debugger.subscribe(lambda: None if self._obeying else moved(self.pause()))
 
     def pause(self) -> Json:
         """Where the run stands."""

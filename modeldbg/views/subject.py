@@ -15,7 +15,7 @@ from modeldbg.analysis.overview import Overview
 from modeldbg.analysis.results import Comparison, Finding, Note
 from modeldbg.errors import InputError
 from modeldbg.graph import Array, Graph, Model, Node, Tensor, Value
-from modeldbg.interpreter import Plan
+from modeldbg.interpreter import Plan, Vary, replay
 from modeldbg.tensors import Trace
 
 if TYPE_CHECKING:
@@ -120,13 +120,15 @@ class Subject:
             found["replay"] = finding.replays[key]
         return found
 
-    def inputs_of(self, graph: int, node: Node, basis: str | None) -> dict[str, Value]:
-        """What a node read when it made the reference that is shown under `basis`."""
-        given = {key: own["reference"] for key in node.reads if (own := self._own(graph, key))}
-        if basis == "local" and self.comparison:
-            seen = ChainMap[str, Value](self.comparison.suspect, self.comparison.local)  # type: ignore[arg-type]
-            given |= {key: seen[key] for key in node.reads if key in seen}
-        return given
+    def inputs_of(self, graph: int, node: Node, basis: str | None, vary: Vary | None = None) -> dict[str, Value]:
+        """What a node read under `basis`. What was not observed of the suspect is replayed from what was."""
+        if basis != "local" or self.comparison is None:
+            return {key: own["reference"] for key in node.reads if (own := self._own(graph, key))}
+        main, suspect = self.graph(graph), self.comparison.suspect
+        known = ChainMap[str, Value](suspect, self.comparison.reference)  # type: ignore[arg-type]
+        hidden = main.ancestors([key for key in node.reads if key not in suspect], suspect.__contains__)
+        known = known.new_child(replay(self.plan, hidden, known, vary=vary))
+        return {key: known[key] for key in node.reads if key in known}
 
     def quantised(self, graph: int, key: str) -> Tensor | None:
         """The record that says how a tensor is quantised: its own, or its counterpart's in the second model."""

@@ -26,7 +26,7 @@ class Workbench(anywidget.AnyWidget):
 
     def __init__(self, subject: Subject, part: Part) -> None:
         self._subject, self._source = subject, Source(subject)
-        self._stepper = subject.debugger and Stepper(subject.debugger, self._moved, self.send)
+        self._stepper = Stepper(subject.debugger, self._moved, self.send) if subject.debugger else None
         super().__init__(
             _scene=pack(scene(subject, part)),
             _pause=self._stepper and self._stepper.pause(),

@@ -102,6 +102,25 @@ def test_a_class_map_holds_each_sides_winner():
     np.testing.assert_array_equal(sides.arrays["suspect"][..., 0], upscale().suspect["upscaled"].argmax(-1))
 
 
+def test_an_element_is_explained_from_a_final_output_alone():
+    result = modeldbg.compare(
+        upscale().model, {"probabilities": upscale().suspect["probabilities"]}, modeldbg.sample("shapes.png")
+    )
+    source = Source(subject_of(result))
+    ref = Ref(0, source.subject.first_tensor)
+    reference, suspect = source.element(ref, source.open(ref).summary["worst"])
+    assert reference["caveat"] == suspect["caveat"] == ""
+    assert reference["stages"][-1] != suspect["stages"][-1]
+
+
+def test_an_element_follows_an_edited_attribute():
+    debugger = modeldbg.debug(modeldbg.sample("segmenter_small.tflite"))
+    debugger.resume()
+    debugger.set_attribute(12, half_pixel_centers=False)
+    [account] = Source(subject_of(debugger)).element(Ref(0, "upscaled"), [0, 5, 5, 0])
+    assert "asymmetric" in str(account["stages"]) and account["caveat"] == ""
+
+
 def test_an_element_that_was_overwritten_is_not_passed_off_as_computed():
     debugger = modeldbg.debug(modeldbg.sample("segmenter_small.tflite"))
     debugger.step()

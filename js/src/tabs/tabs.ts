@@ -55,7 +55,7 @@ export class Tabs {
     session.on("selection", () => this.#update());
     state.on((change) => {
       if (change === "pick" && session.scene.model && this.#chosen !== "Values") this.#chosen = "This element";
-      const refresh = change === "view" ? this.#open?.title === "Values" : change !== "cursor";
+      const refresh = change === "view" || change === "values" ? this.#open?.title === "Values" : change !== "cursor";
       if (refresh && (change === "pick" || this.#open?.ofTensor)) this.#update();
     });
   }

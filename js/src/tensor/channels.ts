@@ -18,7 +18,7 @@ export class Channels {
     const grid = mode === "grid";
     this.element.hidden = !data || channel === null || !(grid || mode === "values");
     this.element.classList.toggle("grid", grid);
-    if (this.element.hidden) return;
+    if (this.element.hidden) return void (this.#shown = [], fill(this.element));
     const extent = data!.extent(axes);
     const size = grid ? 72 : 36;
     const most = grid ? Infinity : Math.floor((this.element.clientWidth - 96) / (size + 7));

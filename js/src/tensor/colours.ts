@@ -1,5 +1,6 @@
 // From values to colours. Both maps are safe for colour-blind readers.
 
+import { num } from "../format.ts";
 import { blend, channelsOf, isDark, palette, type Theme } from "../theme.ts";
 import type { Tile } from "../types.ts";
 import type { Layer, TensorData } from "./data.ts";
@@ -8,8 +9,14 @@ import type { Raster } from "./raster.ts";
 export interface Range {
   low: number;
   high: number;
-  /** Whether some values lie outside, and take the colour of an end. */
-  clipped: boolean;
+  /** The true ends. Values beyond `low` and `high` take the colour of an end. */
+  least: number;
+  most: number;
+}
+
+/** The ends of a range as labels, with ≤ or ≥ where values go on beyond them. */
+export function endLabels({ low, high, least, most }: Range): [string, string] {
+  return [(least < low ? "≤" : "") + num(low, 3), (most > high ? "≥" : "") + num(high, 3)];
 }
 
 export interface Scale extends Range {
@@ -32,10 +39,10 @@ export function rangeOf(data: TensorData, tiles: Tile[], layer: Layer, trim = fa
       if (trim && cell % every === 0) sample.push(value);
     }
   }
-  if (low > high) return { low: 0, high: 0, clipped: false };
+  if (low > high) return { low: 0, high: 0, least: 0, most: 0 };
   sample.sort((a, b) => a - b);
   const [from, to] = [0.01, 0.99].map((share) => sample[Math.round(share * (sample.length - 1))]);
-  return from < to ? { low: from, high: to, clipped: from > low || to < high } : { low, high, clipped: false };
+  return { ...from < to ? { low: from, high: to } : { low, high }, least: low, most: high };
 }
 
 /** One range for all sides. A suspect that is far out is clipped, so that it does not wash out the reference. */
@@ -46,7 +53,7 @@ export function sharedRange(data: TensorData, tiles: Tile[], trim = false): Rang
   const slack = own.high - own.low || Infinity;
   const low = Math.max(Math.min(own.low, other.low), own.low - slack);
   const high = Math.min(Math.max(own.high, other.high), own.high + slack);
-  return { low, high, clipped: own.clipped || other.clipped || other.low < low || other.high > high };
+  return { low, high, least: Math.min(own.least, other.least), most: Math.max(own.most, other.most) };
 }
 
 /** Differences, and values that lie well on both sides of zero, get a diverging map centred on it. */

@@ -5,7 +5,16 @@ import { num } from "../format.ts";
 import { line, type Pen, Surface, write } from "../surface.ts";
 import { FONT, inkOn, palette } from "../theme.ts";
 import type { Side } from "../types.ts";
-import { classColour, type Coloured, colourise, combine, type Mark, type Scale, toCanvas } from "./colours.ts";
+import {
+  classColour,
+  type Coloured,
+  colourise,
+  combine,
+  endLabels,
+  type Mark,
+  type Scale,
+  toCanvas,
+} from "./colours.ts";
 import { cellAt, indexOf, type Layer, placed, placeOf } from "./data.ts";
 import type { Raster } from "./raster.ts";
 import type { TensorState } from "./state.ts";
@@ -59,7 +68,6 @@ export class Pane {
     }
     this.marks = new Set(this.#image?.marks.values());
     fill(this.#bar, ...frame && axes.row !== null ? this.#legend(frame) : []);
-    this.surface.draw();
   }
 
   get #scale(): Scale {
@@ -67,7 +75,7 @@ export class Pane {
   }
 
   #legend({ rasters }: Frame): (HTMLElement | string)[] {
-    const { low, high, clipped, stops } = this.#scale;
+    const { low, high, stops } = this.#scale;
     const data = this.state.data!;
     const difference = this.layer === "difference";
     if (data.isClasses) {
@@ -82,7 +90,8 @@ export class Pane {
     const ramp = h("i.ramp");
     const colour = rasters.length === 3;
     ramp.style.background = `linear-gradient(to right, ${colour ? "#000, #fff" : stops})`;
-    return [(clipped ? "≤" : "") + num(colour && difference ? 0 : low, 3), ramp, (clipped ? "≥" : "") + num(high, 3)];
+    const [from, to] = endLabels(this.#scale);
+    return [colour && difference ? "0" : from, ramp, to];
   }
 
   #point(index: number[] | null): void {
@@ -191,7 +200,7 @@ export class Pane {
       }
     });
     const { left: first, right: end } = viewport.region;
-    if (wide < 30) write(pen, `${num(low, 3)} to ${num(high, 3)}`, 4, 7, theme.faint);
+    if (wide < 30) write(pen, endLabels({ ...this.#scale, low, high }).join(" to "), 4, 7, theme.faint);
     write(pen, `[${first}]`, 4, height - 7, theme.faint);
     if (end - 1 > first) write(pen, `[${end - 1}]`, width - 4, height - 7, theme.faint, "right");
   }

@@ -1,13 +1,14 @@
 // What is being looked at in the selected tensor, and fetching the values that this needs.
 
+import { clamp } from "../dom.ts";
 import { newestOnly, type Session } from "../session.ts";
 import type { Axes, Opened, Patch, Ref, Tile } from "../types.ts";
 import { cellAt, indexOf, placeOf, type Region, TensorData } from "./data.ts";
 import { Viewport } from "./viewport.ts";
 
 export type Mode = "values" | "grid" | "rgb" | "classes";
-/** "tensor": another one; "plane": other axes or indices; "view": zoom or new values; "cursor"; "pick". */
-type Change = "tensor" | "plane" | "view" | "cursor" | "pick";
+/** "tensor": another one; "plane": other axes or indices; "view": zoom; "values": more have arrived. */
+type Change = "tensor" | "plane" | "view" | "values" | "cursor" | "pick";
 
 export class TensorState {
   readonly viewport = new Viewport();
@@ -28,6 +29,7 @@ export class TensorState {
   #open = newestOnly();
   #fetch = newestOnly();
   #wanted: Patch[] = [];
+  #expected: { ref: string; opened: Promise<Opened> } | null = null;
 
   constructor(readonly session: Session) {}
 
@@ -44,6 +46,13 @@ export class TensorState {
     if (typeof ref === "string") return this.#open(() => Promise.resolve(this.#take(null, { missing: ref }, image)));
     const same = this.ref?.key === ref.key && this.ref.graph === ref.graph;
     return this.#load({ ...same ? this.ref : {}, ...ref, basis: this.#basis }, image);
+  }
+
+  /** Ask now for the tensor that a command under way will lead to, which saves a trip to the kernel. */
+  expect(wanted: Ref): void {
+    const ref = { ...wanted, basis: this.#basis };
+    this.#expected = { ref: JSON.stringify(ref), opened: this.#ask(ref) };
+    this.#expected.opened.catch(() => {}); // reported if it is used
   }
 
   /** Show the same tensor another way. */
@@ -118,15 +127,20 @@ export class TensorState {
       const tiles = needed.length ? await this.session.track(this.session.source.tiles(data.ref, needed)) : [];
       if (!tiles || tiles.length < needed.length) return;
       data.add(tiles);
-      this.emit("view");
+      this.emit("values");
     });
+  }
+
+  #ask(ref: Ref): Promise<Opened> {
+    return this.session.source.tensor(ref, clamp(Math.ceil(this.viewport.width), 300, 512));
   }
 
   #load(ref: Ref, image: boolean): Promise<void> {
     const { session } = this;
     return this.#open(async () => {
-      const cells = Math.max(300, Math.min(512, Math.ceil(this.viewport.width)));
-      const opened = await session.track(session.source.tensor(ref, cells));
+      const expected = this.#expected;
+      this.#expected = null;
+      const opened = await session.track(expected?.ref === JSON.stringify(ref) ? expected.opened : this.#ask(ref));
       this.#take(ref, opened ?? { missing: "This tensor could not be read." }, image);
     });
   }

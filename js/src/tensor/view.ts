@@ -30,6 +30,7 @@ export class TensorView {
   #channels: Channels;
   #all: Pane[];
   #panes: Pane[] = [];
+  #drawn: (Tile | undefined)[] = [];
   #queued = false;
 
   constructor(private state: TensorState) {
@@ -42,7 +43,9 @@ export class TensorView {
     state.session.on("theme", () => this.#redraw());
     state.on((change) => {
       if (change === "tensor" || change === "plane") return this.#rebuild();
-      if (change === "view") return this.#queue();
+      // Mostly what has arrived is thumbnails, and the panes can stay as they are.
+      if (change === "values" && this.#isCurrent()) return this.#channels.update();
+      if (change === "view" || change === "values") return this.#queue();
       for (const pane of this.#panes) pane.surface.invalidate();
       this.#read();
     });
@@ -89,6 +92,8 @@ export class TensorView {
     for (const pane of this.#panes) pane.show(frame);
     this.#remark(frame);
     this.#read();
+    // Last, so that the page is laid out once for all of them.
+    for (const pane of this.#panes) pane.surface.draw();
   }
 
   /** Put the panes in the number of columns that makes them largest. False if there is no room yet. */
@@ -121,15 +126,27 @@ export class TensorView {
     return true;
   }
 
-  #frame(): Frame | null {
+  /** For each plane on show, the best tile of all of it, and of the part in view. */
+  #tiles(): [whole: (Tile | undefined)[], near: (Tile | undefined)[]] {
     const { state } = this;
-    const { viewport, axes, at, trim, session: { theme } } = state;
-    const data = state.data!;
+    const { viewport, axes, at } = state;
     const planes = state.mode === "rgb" ? [0, 1, 2].map((index) => at.with(axes.channel!, index)) : [at];
     const size = [viewport.height, viewport.width] as const;
+    const whole = planes.map((plane) => state.tile(plane, state.data!.extent(axes), ...size));
+    return [whole, viewport.zoomed ? planes.map((plane) => state.tile(plane, viewport.region, ...size)) : whole];
+  }
+
+  #isCurrent(): boolean {
+    return !this.#panes.length || this.#tiles().flat().every((tile, place) => tile === this.#drawn[place]);
+  }
+
+  #frame(): Frame | null {
+    const { viewport, axes, trim, session: { theme } } = this.state;
+    const data = this.state.data!;
+    const size = [viewport.height, viewport.width];
     // The colours are set by the whole plane, so that they do not change with the zoom.
-    const whole = planes.map((plane) => state.tile(plane, data.extent(axes), ...size));
-    const near = viewport.zoomed ? planes.map((plane) => state.tile(plane, viewport.region, ...size)) : whole;
+    const [whole, near] = this.#tiles();
+    this.#drawn = [...whole, ...near];
     if (!present(whole) || !present(near)) return null;
     const [rows, columns] = size.map((pixels) => Math.floor(pixels * Math.min(devicePixelRatio, 2)));
     const rasters = near.map((tile) => rasterise(data, tile, viewport.region, rows, columns));
