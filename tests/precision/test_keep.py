@@ -40,6 +40,20 @@ def test_the_list_cures_a_fault(tmp_path, format, build):
     assert cured.error == pytest.approx(result.keep.error, rel=0.2)
 
 
+def test_a_list_for_a_single_number_is_not_just_lucky(tmp_path):
+    net = models.Net(13, 8)
+    x = net.input("x", [1, 64])
+    for layer in range(8):
+        x = net.dense(f"dense{layer}", x, 64, 64, layer)
+    net.dense("y", x, 64, 1, 9)
+    path = net.save(tmp_path / "model.onnx")
+    narrow, x = quantised(path), input_for(path)
+    result = modeldbg.precision(narrow, x, original=path, budget=0.01, seconds=60)
+    spared = [source for source in result.study.sources if source.holders <= set(result.keep.nodes)]
+    errors = [error(run(path, x), result.study.without(spared, draw)["y"]) for draw in range(6, 26)]
+    assert result.error > 0.01 and np.sqrt(np.mean(np.square(errors))) < 0.02
+
+
 def test_what_time_did_not_allow_is_said(tmp_path):
     result = modeldbg.precision(quantised(models.cnn(tmp_path / "cnn.onnx")), seconds=0)
     assert [(row.gain, row.alone) for row in result.ranking] == [(None, None)] * 5

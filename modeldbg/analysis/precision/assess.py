@@ -9,7 +9,7 @@ from modeldbg.analysis.locate.remarks import on_answers
 from modeldbg.analysis.precision.faults import diagnose
 from modeldbg.analysis.precision.figures import TensorFigures, WeightFigures, tensor_figures, weight_figures
 from modeldbg.analysis.precision.grids import Half, is_narrow_tensor
-from modeldbg.analysis.precision.outputs import Outputs
+from modeldbg.analysis.precision.outputs import Outputs, percent
 from modeldbg.analysis.precision.ranking import Keep, Ranked, Ranking
 from modeldbg.analysis.precision.result import Precision, unmeasured
 from modeldbg.analysis.precision.study import Study
@@ -139,6 +139,9 @@ def _remarks(
 
 
 def _on_search(study: Study, ranked: Sequence[Ranked], keep: Keep) -> Iterator[Note]:
+    if (luck := min((row.gain or 0 for row in ranked), default=0)) < -0.1:
+        summary = f"Leaving one node in float can make the error {percent(-luck)} larger here, since the others then"
+        yield Note("ranking", f"{summary} round differently. Gains of that size are luck: go by the error alone.")
     if late := tuple(row.node for row in ranked if row.gain is None):
         summary = f"Time ran out with {len(late)} of {count(len(ranked), 'node')} not ranked; --seconds allows more."
         yield Note("ranking", summary, late)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -20,6 +21,7 @@ from modeldbg.text import shorten
 Index = tuple[slice, ...]
 Run = Callable[[Iterable[Source]], Mapping[str, Value]]
 _MOST_PARTS = 32
+_ENOUGH = 10  # values that share an error
 _FILTERS = ("compress", "nonzero", "unique", "nonmaxsuppression")
 _FAINTEST = 0.1  # probabilities that are all near zero are as good as zero, and are measured against this length
 _RUINED = 10.0  # an error past which one is no worse than another
@@ -97,6 +99,16 @@ class Outputs:
             return self.errors(run(sources), ends)
         except NodeError:
             return [math.inf] * len(self.ends if ends is None else ends)
+
+    @cached_property
+    def chancy(self) -> bool:
+        """Whether so few values make up the worst output's error that its size is largely luck."""
+        errors = self.errors(self.study.narrow)
+        if not errors or not 0 < max(errors) < math.inf or self.study.half:
+            return False
+        end = self.ends[errors.index(max(errors))]
+        squares = np.square((self.study.narrow[end.key] - self.study.exact[end.key])[(*end.index, ...)], dtype=float)
+        return bool(squares.sum() ** 2 < _ENOUGH * np.square(squares).sum())
 
     def _ends(self) -> Iterator[End]:
         study, graph = self.study, self.study.graph

@@ -6,7 +6,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import count
 
 from modeldbg.analysis.precision.figures import TensorFigures
@@ -15,7 +15,7 @@ from modeldbg.analysis.precision.sources import Source, holders_of
 from modeldbg.analysis.results import Progress
 from modeldbg.graph import Model, Node
 
-_FIRST = 3
+_FIRST, _DRAWS = 3, 6
 _FEW = 12  # a group no larger is measured node by node
 
 
@@ -125,7 +125,12 @@ class Ranking:
         def error(left: frozenset[int]) -> float:
             self.progress("Choosing nodes to keep in float", 0, 0)
             spared = [source for source in study.sources if source.holders <= left]
-            return worst(self.outputs.replayed(study.without, spared) if left else self.outputs.errors(study.narrow))
+            if not left:
+                return worst(self.outputs.errors(study.narrow))
+            # One replay would pick a list that is merely lucky, and a runtime's own rounding would undo the luck.
+            draws = range(_DRAWS if self.outputs.chancy else 1)
+            errors = [worst(self.outputs.replayed(partial(study.without, draw=draw), spared)) for draw in draws]
+            return math.hypot(*errors) / math.sqrt(len(errors))
 
         needed = holders_of(source for cure in self.cures for source in cure)
         if budget is None or error(needed) <= budget:

@@ -2,12 +2,13 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache, cached_property, partial
 
 import numpy as np
 
 from modeldbg.analysis.inspection.issues import entrances
-from modeldbg.analysis.precision.grids import Half, Rounding, real, rounding_of
+from modeldbg.analysis.precision.grids import Grid, Half, Rounding, real, rounding_of
 from modeldbg.analysis.precision.internals import Internals, has_stages
 from modeldbg.analysis.precision.sources import Source, Wiring, inside_source, weight_source
 from modeldbg.analysis.precision.twin import Limits, Twin, is_hybrid
@@ -17,6 +18,7 @@ from modeldbg.interpreter import Execution, NodeError, Plan, Store, Variant, rep
 from modeldbg.kernels.cache import freeze
 
 _LONGEST_SHAPE = 8
+_STRETCH = 6e-3  # of a grid: too little to change its noise, but enough to move most 8-bit levels
 
 
 class Lazy(Mapping[str, Value]):
@@ -98,10 +100,12 @@ class Study:
         active = list(sources)
         return self._replay(active, self._after(active), self.exact)
 
-    def without(self, sources: Iterable[Source]) -> Mapping[str, Value]:
-        """A narrow run in which `sources` are left in float."""
+    def without(self, sources: Iterable[Source], draw: int = 0) -> Mapping[str, Value]:
+        """A narrow run in which `sources` are left in float. Each `draw` rounds as well, but not the same way."""
         spared = set(sources)
         active = [source for source in self.sources if source not in spared]
+        if draw:
+            return self._replay(active, self.nodes, self.inputs, 1 + draw * _STRETCH)
         return self._replay(active, self._after(spared), self.simulated)
 
     def _after(self, changed: Iterable[Source]) -> list[Node]:
@@ -114,7 +118,9 @@ class Study:
     def _stateful(self) -> bool:
         return any(node.family == "state" for graph in self.model.graphs for node in graph.nodes)
 
-    def _replay(self, active: list[Source], nodes: list[Node], before: Mapping[str, Value]) -> Mapping[str, Value]:
+    def _replay(
+        self, active: list[Source], nodes: list[Node], before: Mapping[str, Value], stretch: float = 1
+    ) -> Mapping[str, Value]:
         given = {**self.inputs, **self.originals, **{s.key: s.value() for s in active if s.value}}
         made = {source.key for source in active if source.kind == "made"}
         inside = {source.node.index for source in active if source.kind == "inside"}
@@ -123,7 +129,7 @@ class Study:
             if graph is not self.graph:
                 return self._nested(graph, node) if self._entrances.get(graph.index) in inside else None
             op = self.inner_op() if node.index in inside and not node.subgraphs else None
-            after = None if made.isdisjoint(node.writes) else partial(self._round, node, made)
+            after = None if made.isdisjoint(node.writes) else partial(self._round, node, made, stretch)
             return Variant(op=op, after=after) if op or after else None
 
         # A rounded weight of the run before must not show through.
@@ -138,9 +144,15 @@ class Study:
         Execution(self.twin, given, nodes=nodes, vary=vary, values=values).run()
         return values
 
-    def _round(self, node: Node, made: set[str], outputs: list[Value]) -> list[Value]:
-        pairs = zip(node.outputs, outputs, strict=False)
-        return [self.rounded[key].round(np.asarray(y)) if key in made else y for key, y in pairs]
+    def _round(self, node: Node, made: set[str], stretch: float, outputs: list[Value]) -> list[Value]:
+        def rounded(rounding: Rounding, y: Value) -> Value:
+            if stretch != 1 and isinstance(rounding, Grid):
+                rounding = replace(rounding, scale=rounding.scale * np.float32(stretch))
+            return rounding.round(np.asarray(y))
+
+        return [
+            rounded(self.rounded[key], y) if key in made else y for key, y in zip(node.outputs, outputs, strict=False)
+        ]
 
     def inner_op(self) -> Callable[..., Value]:
         return Internals(self.twin, self.half) if self.half else self.twin.as_filed

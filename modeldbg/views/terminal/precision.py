@@ -16,7 +16,7 @@ def text(result: Precision, everything: bool = False) -> str:
     lines += findings_text(result.findings)
     for sheet in result.tables():
         if everything or (sheet.title == "Ranking" and result.ranking[0].alone is not None):
-            rows = sheet.rows if everything else sheet.rows[:_MOST_RANKED]
+            rows = sheet.rows if everything else [row for row in sheet.rows[:_MOST_RANKED] if row[-1]]
             cells = [[shorten(cell, 44) if isinstance(cell, str) else cell for cell in row] for row in rows]
             lines += ["", f"{sheet.title}:", table(sheet.columns, cells)]
     lines.append("")
