@@ -120,7 +120,7 @@ def has_effect(standing: Standing, healthy: Side, faulty: Side) -> bool:
     key = standing.link.other_key
     if key not in faulty.values:
         return False
-    ends = (measure(healthy.values[end], faulty.values[end]) for end in healthy.graph.outputs)
+    ends = (measure(healthy.values[end].ravel(), faulty.values[end].ravel()) for end in healthy.graph.outputs)
     if not faulty.failure and all(end.relative < 1e-4 for end in ends):
         return False
     metrics = measure(healthy.values[key], faulty.values[key], healthy.graph.tensors[key].quantisation)

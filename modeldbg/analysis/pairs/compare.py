@@ -64,7 +64,7 @@ def _findings(runs: Runs, standings: Sequence[Standing], inquiry: Inquiry) -> tu
     # After a wrong stride nothing matches until a pool evens the shapes out, and the error may then look like noise.
     long = (s for s in standings if (s.reason or s.status != "agree") and sum(map(runs.first.computes, s.nodes)) > 1)
     reshaped = {s: found for s in long if (found := changed_shape(runs, s.nodes, s.other_nodes))}
-    failing = [s for s in standings if s not in reshaped and (s.band or s.status != "agree")]
+    failing = [s for s in standings if s not in reshaped and s.is_odd]
     findings, notes = _diagnose_all(runs.first, failing, inquiry)
     findings += reshaped.values()
     paired = {link.key for link in runs.matching.outputs}

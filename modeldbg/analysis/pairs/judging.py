@@ -31,6 +31,10 @@ class Standing:
     reason: str = ""
     band: Band | None = field(default=None, repr=False)  # with its span, kept only if there is something to explain
 
+    @property
+    def is_odd(self) -> bool:
+        return self.status != "agree" or self.band is not None
+
 
 def judge_links(runs: Runs, progress: Progress) -> list[Standing]:
     first, second, matching = runs.first, runs.second, runs.matching
@@ -43,7 +47,7 @@ def judge_links(runs: Runs, progress: Progress) -> list[Standing]:
         span = Span(first, second, link, links)
         doubted = [source for source in span.sources if source in standings and standings[source].status != "agree"]
         standing = _judge(span, accumulated, bool(doubted))
-        if standing.status != "agree" or (doubted and not standing.local.identical):
+        if standing.is_odd or (doubted and not standing.local.identical):
             for skipped in _suspect_matches(span, doubted, standings, links):
                 behind = [standings[source] for source in skipped]
                 if wider := _without(Span(first, second, link, links, skipped), standing, behind):
@@ -92,7 +96,7 @@ def _without(wider: Span, standing: Standing, skipped: list[Standing]) -> Standi
         error = wider.metrics.rmse if wider.metrics.comparable and not wider.metrics.non_finite else math.inf
     except NodeError:
         return None
-    failed = standing.status != "agree"
+    failed = standing.is_odd
     if error < 0.6 * standing.local.rmse or (failed and any(map(is_offset_by, skipped))):
         return _judge(wider, standing.accumulated, True)
     # A false match shows an error of its own, at least as large as the one that it causes.

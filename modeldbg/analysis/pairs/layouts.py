@@ -58,6 +58,12 @@ class Layout:
         """Whether it shuffles a picture's axes as no converter means to, such as by exchanging height and width."""
         return not self.usual and len(self.shape) == len(self.other_shape) > 3
 
+    def keeps_channel(self, axis: int | None, other_axis: int | None) -> bool:
+        """Whether it puts the second model's channel axis where the first model has its own."""
+        if axis is None or other_axis is None or axis == other_axis:
+            return not self.permutes
+        return self._channel_move.startswith("NC") == (other_axis == 1) and bool(self._channel_move)
+
     @cached_property
     def _channel_move(self) -> str:
         rank = len(self.shape)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
+from modeldbg.analysis.layout import channel_axes
 from modeldbg.analysis.pairs.layouts import Batch, Layout, Shape, channel_moves, layouts
 from modeldbg.analysis.pairs.links import Evidence, Feed, Link
 from modeldbg.analysis.pairs.walk import Walk
@@ -30,7 +31,11 @@ def first_feed(model: Model, other: Model, values: Mapping[str, Value], pins: Ma
     ranked = []
     for place, key in enumerate(model.graph.inputs):
         for other_place, other_key in enumerate(other.graph.inputs):
-            for link in _input_links(model.graph.tensors[key], other.graph.tensors[other_key], values[key])[:1]:
+            options = _input_links(model.graph.tensors[key], other.graph.tensors[other_key], values[key])
+            if len(options) > 1:
+                axes = channel_axes(model, model.graph).get(key), channel_axes(other, other.graph).get(other_key)
+                options = [link for link in options if link.layout.keeps_channel(*axes)] or options
+            for link in options[:1]:
                 named = same_name(model, key, other, other_key)
                 rank = pins.get(key) != other_key, not named, not _same_kind(link), link.layout.batch != (1, 1)
                 evidence: Evidence = "pinned" if not rank[0] else "name" if named else "shape"

@@ -106,7 +106,9 @@ class Recovery:
         for anchor in walk.anchors[node.writes[0]]:
             for mine in _next_layers(first, anchor):
                 theirs = first.weights(mine)
-                if getattr(theirs, "size", 0) == getattr(weights, "size", 0) and (key := _layer_end(first, mine, walk.taken)):
+                if getattr(theirs, "size", 0) == getattr(weights, "size", 0) and (
+                    key := _layer_end(first, mine, walk.taken)
+                ):
                     for guess in walk.search.guesses(walk.values[other_key], second.graph.tensors[other_key], [key]):
                         unlike = abs(_spread(theirs) - _spread(weights))
                         found.append(((guess.layout.odd, min(guess.distance, _UNRELATED), unlike), guess))

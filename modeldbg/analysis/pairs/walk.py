@@ -148,7 +148,9 @@ class Walk:
         if all(root(anchor) != same for anchor in self.anchors[key]):
             return True
         earlier, distance, _ = self._pending.get(key, (None, 0.0, 0))
-        joins = sum(map(self.second.is_real, self.second.graph.producer[key].reads)) > 1  # a branch that adds nothing
+        joins = (
+            sum(map(self.second.is_real, self.second.graph.producer[self.second.root(key)].reads)) > 1
+        )  # a branch that adds nothing
         if joins or earlier not in self.links or guess.distance > 1.1 * distance + EXACT:
             return False
         while earlier != key and earlier is not None:

@@ -87,7 +87,7 @@ def _describe(swap: Swap) -> tuple[str, str]:
     subject = f"{shorten(swap.first.node.op)}'s {kind}{folded} {'are' if kind == 'weights' else 'is'}"
 
     def close(a: Array, b: Array) -> bool:
-        return bool(np.allclose(a, b, rtol=1e-4, atol=2 * swap.noise))
+        return bool(np.allclose(a, b, rtol=2e-3, atol=2 * swap.noise))
 
     if not theirs.any():
         return f"{kind}.dropped", f"{subject} lost (all zeros)"
