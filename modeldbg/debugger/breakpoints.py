@@ -8,10 +8,11 @@ import numpy as np
 
 from modeldbg.analysis.metrics import measure
 from modeldbg.analysis.results import Comparison
-from modeldbg.debugger.describe import is_float, tensor_name
+from modeldbg.debugger.describe import tensor_name
 from modeldbg.errors import InputError
 from modeldbg.graph import Array, Model, Node, Tensor
 from modeldbg.graph.quantisation import integer_range
+from modeldbg.graph.structure import is_float
 from modeldbg.interpreter import Execution, Frame
 from modeldbg.text import count
 
@@ -88,13 +89,18 @@ def conditions(
 def non_finite(output: Output) -> str:
     """NaN or infinity where it is first made, and not at each node that hands it on."""
     graph, plan = output.frame.graph, output.execution.plan
-    if not is_float(output.stored) or np.isfinite(output.stored).all() or plan.is_constant(graph, output.tensor.key):
+    if (
+        not is_float(output.stored.dtype)
+        or np.isfinite(output.stored).all()
+        or plan.is_constant(graph, output.tensor.key)
+    ):
         return ""
     computed = [key for key in output.node.reads if key in graph.producer and not plan.is_constant(graph, key)]
-    inputs = [value for key in computed if is_float(value := output.execution.read(output.frame, key))]
+    values = (output.execution.read(output.frame, key) for key in computed)
+    inputs = [value for value in values if isinstance(value, np.ndarray) and is_float(value.dtype)]
     for noun, test in (("NaN", np.isnan), ("infinite value", np.isinf)):
         if (found := np.count_nonzero(test(output.stored))) and not any(test(value).any() for value in inputs):
-            return f"has {count(found, noun)}"
+            return f"has {count(int(found), noun)}"
     return ""
 
 
@@ -103,7 +109,7 @@ def saturated(share: float) -> Condition:
 
     def condition(output: Output) -> str:
         stored, quantisation = output.stored, output.tensor.quantisation
-        if quantisation is None or is_float(stored):
+        if quantisation is None or is_float(stored.dtype):
             return ""
         low, high = integer_range(stored.dtype)
         # After a ReLU the lowest level stands for zero, and is no sign of clipping.

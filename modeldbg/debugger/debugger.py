@@ -120,7 +120,8 @@ class Debugger(Stepping):
     def toggle_breakpoint(self, node: NodeLike) -> bool:
         """Add a breakpoint on one node, or remove the one that it has. Says whether it has one now."""
         target = self._locate(node)[1]
-        existing = [point for point in self.breakpoints if point.nodes == {target} and not point.conditions]
+        only = frozenset([target])
+        existing = [point for point in self.breakpoints if point.nodes == only and not point.conditions]
         if existing:
             self.clear_breakpoints(*existing)
         else:

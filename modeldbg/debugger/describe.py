@@ -12,11 +12,6 @@ def tensor_name(key: str) -> str:
     return repr(shorten(key))
 
 
-def is_float(value: Value) -> bool:
-    """By name, because NumPy gives bfloat16 and the 8-bit floats no kind of their own."""
-    return isinstance(value, np.ndarray) and "float" in value.dtype.name
-
-
 def describe(tensor: Tensor, value: Value) -> str:
     """'int8 [1, 10], -0.5 to 2.25', with the range in real units."""
     if not isinstance(value, np.ndarray):

@@ -63,9 +63,9 @@ def check_attributes(node: Node, attributes: Mapping[str, Any], choices: Mapping
         if name not in known:
             raise InputError(f"{node} has no attribute {name!r}. It has {listing(list(known), 20) or 'none'}.")
         listed = known[name]  # the default, then any others
-        if len(listed) > 1 and not any(np.array_equal(value, one) for one in (*listed, node.attributes.get(name))):
+        present: Any = node.attributes.get(name, next(iter(listed), None))
+        if len(listed) > 1 and not any(np.array_equal(value, one) for one in (*listed, present)):
             raise InputError(f"{node} cannot have {name}={value!r}. Use {', '.join(map(repr, listed))}.")
-        present = node.attributes.get(name, next(iter(listed), None))
         if present is not None and isinstance(present, str) != isinstance(value, str):
             raise InputError(f"{node} cannot have {name}={value!r}. Give a value of the same kind as {present!r}.")
 

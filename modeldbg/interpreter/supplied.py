@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def as_stored(tensor: Tensor, value: Any, current: Value = None) -> Value:
     try:
         array = np.asarray(value)
         if not array.ndim and shape and all(isinstance(size, int) for size in shape):
-            array = np.broadcast_to(array, shape)
+            array = np.broadcast_to(array, cast("tuple[int, ...]", shape))
         # An empty declared shape may mean a scalar, or that the converter did not know.
         if (known or shape) and not _fits(array.shape, shape):
             raise ValueError(f"it has shape {shape_text(shape)}, not {shape_text(array.shape)}")

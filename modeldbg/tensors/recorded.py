@@ -98,7 +98,14 @@ class _Matcher:
         if key is None or key in self.claims:
             return False
         if key not in self.expected:
-            if not self.graph.tensors[key].constant:
+            tensor, data = self.graph.tensors[key], record.data
+            if tensor.constant:
+                return True
+            # Past an op that we cannot run, only the declaration says what to expect.
+            whole = named and record.form == "array" and isinstance(data, np.ndarray)
+            if whole and (data.dtype, data.shape) == (tensor.dtype, tensor.shape):
+                self.recorded.values[key] = data
+            else:
                 self.recorded.problems.append(f"{record} was not used: our own run has no value for that tensor.")
             return True
         expected = self.expected[key]

@@ -48,3 +48,13 @@ def test_a_healthy_runtime_never_diverges():
     debugger.break_at(divergence=True)
     assert repr(debugger.resume()) == "Finished."
     assert debugger.next_finding().reason == "No findings: the verdict is agree."
+
+
+def test_a_recording_supplies_an_op_that_nothing_here_runs():
+    text = np.arange(1, 13, dtype=np.int32)[None]
+    recording = {"prompt": text[:, :4], "text": text, "rolled": np.roll(text, -4), "continuation": text[:, 4:]}
+    debugger = modeldbg.debug(sample("gpt_flex.tflite"), against=recording)
+    assert not debugger.against.findings and debugger.against.checks[2].status == "unchecked"
+    debugger.resume()
+    debugger.supply(debugger.against.suspect["rolled"]), debugger.resume()
+    assert np.array_equal(debugger["continuation"], recording["continuation"])
