@@ -1,0 +1,123 @@
+"""The models and runtimes of a sweep, loaded once in each process that screens inputs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from modeldbg.analysis.causes import Inquiry
+from modeldbg.analysis.locate import compare_live, compare_recorded
+from modeldbg.analysis.precision import clipped_share, with_precision
+from modeldbg.analysis.results import Comparison
+from modeldbg.analysis.sweep.sample import WHOLE, Case, Level, Sample
+from modeldbg.analysis.sweep.task import Task
+from modeldbg.graph import Value
+from modeldbg.interpreter import Plan
+from modeldbg.runtimes import Runtime
+from modeldbg.tensors import Recorded, read_recorded
+
+if TYPE_CHECKING:
+    from modeldbg.analysis.pairs import Runs
+    from modeldbg.analysis.sweep.pair import Guide
+
+
+@dataclass(eq=False)
+class Examiner:
+    plan: Plan
+    other: Plan | None
+    runtime: Runtime | None
+    reference: Runtime | None
+    pins: Mapping[str, str]
+    guide: "Guide | None" = None
+
+    @cached_property
+    def task(self) -> Task:
+        return Task(self.plan.model)
+
+    def match(self, case: Case) -> None:
+        """Match the two models on this input, for all the others."""
+        from modeldbg.analysis.sweep.pair import make_guide
+
+        self.guide = make_guide(self._run_pair(case))
+
+    def screen(self, case: Case) -> Sample:
+        """Which nodes differ, and by how much. Nothing here depends on the clock, or on the inputs before."""
+        sample = Sample.blank(len(self.plan.model.graph.nodes))
+        if self.other:
+            self._screen_pair(case, sample)
+            return sample
+        found, tensors = self._compare_one(case, _screening()), self.plan.model.graph.tensors
+        sample.levels[:] = _levels(found)
+        for index, check in enumerate(found.checks):
+            if (key := check.tensor) and key in found.suspect:
+                sample.enter(index, check.local, check.accumulated, clipped_share(tensors[key], found.suspect[key]))
+        self.task.score(sample, found.reference, found.suspect)
+        return sample
+
+    def explain(self, case: Case, inquiry: Inquiry) -> Comparison:
+        """The whole comparison, with causes."""
+        if self.other is None:
+            return replace(self._compare_one(case, inquiry), preparation=case.inputs.preparation)
+        from modeldbg.analysis.pairs import compare_models
+
+        found = compare_models(
+            self.plan, self.other, case.inputs, runtime=self.runtime, reference_runtime=self.reference, pins=self.pins,
+            inquiry=inquiry, matching=self.guide.matching if self.guide and self.guide.matching.outputs else None,
+        )  # fmt: skip
+        return with_precision(found, case.inputs, inquiry.progress)
+
+    def _compare_one(self, case: Case, inquiry: Inquiry) -> Comparison:
+        if self.runtime:
+            return compare_live(self.plan, case.inputs.values, self.runtime, inquiry, self.reference, keep=True)
+
+        def read(ours: Mapping[str, Value]) -> Recorded:
+            if case.recording is None:
+                return Recorded("modeldbg", dict(ours))
+            return read_recorded(case.recording, self.plan.model, ours)
+
+        guessed = frozenset(case.inputs.random)
+        return compare_recorded(self.plan, case.inputs.values, read, inquiry, self.reference, guessed)
+
+    def _run_pair(self, case: Case) -> "Runs":
+        from modeldbg.analysis.pairs.matching import run_pair
+
+        assert self.other is not None
+        return run_pair(
+            self.plan, self.other, case.inputs.values, pins=self.pins, matching=self.guide and self.guide.matching
+        )
+
+    def _screen_pair(self, case: Case, sample: Sample) -> None:
+        from modeldbg.analysis.sweep.pair import screen_pair
+
+        assert self.guide is not None
+        runs = self._run_pair(case)
+        reach, ends = screen_pair(runs, self.guide, sample), []
+        for side, runtime in ((runs.first, self.reference), (runs.second, self.runtime)):
+            if runtime is None or side.failure:
+                ends.append(side.values)
+                continue
+            inputs = {key: side.values[key] for key in side.graph.inputs}
+            found = compare_live(side.plan, inputs, runtime, _screening(), keep=True)
+            ends.append(found.suspect)
+            if side is runs.first:  # our interpreter stands in for the reference only as far as the two agree
+                sample.flag(WHOLE, Level.AGREES if found.verdict == "agree" else Level.DOUBT)
+                continue
+            levels = _levels(found)
+            for mine, theirs in (*reach, ((), side.graph.nodes)):
+                if (level := max((levels[node.index] for node in theirs), default=0)) > Level.AGREES:
+                    sample.flag([node.index for node in mine] or WHOLE, Level(level))
+            sample.flag(WHOLE, levels[WHOLE])
+        outputs = (link for link in runs.matching.outputs if link.other_key in ends[1])
+        self.task.score(sample, ends[0], {link.key: link.to_first(ends[1][link.other_key]) for link in outputs})
+
+
+def _screening() -> Inquiry:
+    return Inquiry(seconds=0)
+
+
+def _levels(found: Comparison) -> list[Level]:
+    levels = [Level.of(check.status) for check in found.checks]
+    for index in found.details.get("slight", ()):
+        levels[index] = max(levels[index], Level.SLIGHT)
+    whole = Level.of(found.verdict)
+    return [*levels, Level.AGREES if whole <= max(levels, default=0) else whole]
