@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,12 @@ _JOINING = ("concat", "pack", "stack", "gather", "scatter", "update", "lookup")
 
 def plain_name(node: Node) -> str:
     """The op's name in lower case with no underscores, which the formats mostly share."""
-    return node.op.lower().replace("_", "")
+    return _plain(node.op)
+
+
+@lru_cache(1024)
+def _plain(op: str) -> str:
+    return op.lower().replace("_", "")
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
@@ -30,9 +36,9 @@ def is_float(dtype: np.dtype[Any]) -> bool:
 def data_dependent(graph: Graph) -> set[str]:
     """The tensors that are computed from the graph's inputs, rather than from weights and shapes alone."""
     found = {*graph.inputs, *graph.captures}
+    sizes = {op for op in {node.op for node in graph.nodes} if _plain(op) in ("shape", "size", "rank")}
     for node in graph.order:
-        reads_data = not found.isdisjoint(node.reads) and plain_name(node) not in ("shape", "size", "rank")
-        if reads_data or node.family in ("state", "random"):
+        if (node.op not in sizes and not found.isdisjoint(node.reads)) or node.family in ("state", "random"):
             found.update(node.writes)
     return found
 

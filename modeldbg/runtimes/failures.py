@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from modeldbg.errors import InputError, ModeldbgError, RuntimeFailure
 from modeldbg.graph import Model
+from modeldbg.runtimes import memory
 
 if TYPE_CHECKING:
     from modeldbg.runtimes.runtime import Runtime
@@ -26,6 +27,10 @@ class RunFailure(RuntimeFailure):
         super().__init__(message)
         self.reason, self.crashed = reason, crashed
         self.unsupported = unsupported  # it refused the file itself, whatever the inputs
+
+
+class Unfed(RunFailure):
+    """The runtime's Python binding cannot take the inputs, so whether the model would run is not known."""
 
 
 @contextmanager
@@ -55,8 +60,9 @@ def failure(runtime: "Runtime", answer: Mapping[str, Any], model: Model | None) 
     if printed:
         reason = _tidied(f"{reason}. It printed: {' '.join(printed)}", runtime)
     doing = f"could not run {model.name}" if model else "failed"
-    message = f"{runtime.describe(answer.get('version', ''))} {doing}: {reason}."
-    return RunFailure(message, reason, bool(answer.get("crashed")), unsupported=not answer.get("loaded", True))
+    message = f"{runtime.describe(answer.get('version', ''))} {doing}: {reason}.{memory.advice(reason)}"
+    kind = Unfed if answer.get("unfed") else RunFailure
+    return kind(message, reason, bool(answer.get("crashed")), unsupported=not answer.get("loaded", True))
 
 
 def _tidied(text: str, runtime: "Runtime") -> str:

@@ -12,6 +12,7 @@ from typing import Any
 from modeldbg.formats import format_named
 from modeldbg.graph import Array, Graph, Model, Node, Value
 from modeldbg.runtimes.failures import temporary_space
+from modeldbg.runtimes.memory import check_declared
 
 
 class Scratch:
@@ -41,6 +42,7 @@ class Staged:
         maps_weights: bool,
     ) -> None:
         """`finds_weights` if the runtime reads `Spec.external`; `maps_weights` if that may name the model itself."""
+        check_declared(model)
         self.model, self.keys = model, (*model.graph.outputs, *extra)
         self.stateful = any(_has_state(graph) for graph in model.graphs)
         file_format = format_named(model.format)
@@ -78,12 +80,11 @@ class Staged:
 
 def _external_files(model: Model) -> dict[str, Path]:
     """Where each weights file really is. No runtime is left to open one that our reader would refuse."""
-    usable = model.metadata.get("external_files", ())
-    for graph in model.graphs:
-        for tensor in graph.tensors.values():
-            if "external" in tensor.details and tensor.details["external"] not in usable:
-                _ = tensor.data  # raises the error that says why
-    return {location: (model.path.parent / location).resolve() for location in usable}
+    for location in model.metadata.get("unusable_files", ()):
+        from modeldbg.formats.onnx.external import ExternalData
+
+        ExternalData(model.path).find(location)  # raises the error that says why
+    return {name: (model.path.parent / name).resolve() for name in model.metadata.get("external_files", ())}
 
 
 def _has_state(graph: Graph) -> bool:

@@ -18,6 +18,7 @@ from typing import IO, Any
 
 from modeldbg.errors import InputError
 from modeldbg.limits import limit
+from modeldbg.runtimes import memory
 from modeldbg.runtimes.failures import temporary_space
 
 Answer = dict[str, Any]
@@ -126,6 +127,7 @@ class Worker:
         with (self.folder / "log").open("ab") as log:
             process = self._processes["worker"] = _spawn(self._command, subprocess.PIPE, log, environment)
         _tell(self._processes["janitor"], str(process.pid))
+        memory.cap(process.pid)
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=_pass_lines, args=(process.stdout, self._lines), daemon=True).start()
         for request in self._waiting:

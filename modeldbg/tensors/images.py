@@ -1,5 +1,6 @@
 """Turning an image file into a model's input."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,7 @@ SCALES: dict[str, Scaling] = {
     "imagenet": ([123.675, 116.28, 103.53], [58.395, 57.12, 57.375]),
 }
 _MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*")
+_FORMATS = ("PNG", "JPEG", "GIF", "BMP", "PPM", "TIFF", "WEBP", "AVIF")
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".tif", ".tiff", ".bmp", ".webp", ".avif", ".ppm", ".pgm")
 
 
@@ -63,7 +65,8 @@ def is_image(path: Path) -> bool:
 def open_image(path: Path) -> "Image":
     from PIL import Image
 
-    with reading(path), Image.open(path) as stored:
+    # Pillow hands PostScript to Ghostscript, whatever the file is called. Its warnings are about tags.
+    with reading(path), warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as stored:
         check_size((stored.height, stored.width), 4, "its picture")
         return upright(stored)
 

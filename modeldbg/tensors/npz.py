@@ -1,5 +1,6 @@
 """Named values in a plain .npz. What the format has no room for goes into the zip's comments, which np.load ignores."""
 
+import io
 import json
 import math
 import re
@@ -82,9 +83,9 @@ def read_npz(path: Path) -> tuple[dict[str, Value], Facts, dict[str, Facts]]:
 def read_npy(stream: IO[bytes], name: str) -> Array:
     """One array, refused before it is allocated if it is too large, or is pickled."""
     npy = np.lib.format
-    shape, _, dtype = (npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0)(
-        stream
-    )
+    head = io.BytesIO(stream.read(1 << 16))  # NumPy would make room for any length that the header claims
+    read_header = npy.read_array_header_1_0 if npy.read_magic(head) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(head)
     if dtype.hasobject:
         raise InputError(f"{shorten(name)!r} holds pickled objects, which are never loaded. Save each array by itself")
     check_size(shape, max(dtype.itemsize, 1), repr(shorten(name)))

@@ -131,7 +131,9 @@ def _decodings(record: Record, expected: Array) -> Steps:
     if not isinstance(data, np.ndarray):
         return
     if record.form != "bytes":
-        if data.size == expected.size and is_text(data.dtype) == is_text(expected.dtype) and not data.dtype.names:
+        # Casting would quietly drop an imaginary part, or read a date as a number.
+        alien = data.dtype.names or (data.dtype.kind in "cmM" and data.dtype.kind != expected.dtype.kind)
+        if data.size == expected.size and is_text(data.dtype) == is_text(expected.dtype) and not alien:
             yield data, "", False
         return
     others = ("float32", "float16", "float64") if is_float(expected.dtype) else ("float32", "int32")

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import modeldbg
+from tests.bad_input.originals import nnef_models
 from tests.builders import onnx as ox
 from tests.builders import tflite as tf
 
@@ -91,3 +92,23 @@ def test_made_up_inputs_are_not_an_obstacle(tmp_path, runtime):
     path = net.save(tmp_path / "m.onnx", net.op("Add", y, np.ones((11, 7), np.float32)))
     assert modeldbg.inspect(path, runtime("onnxruntime")).verdict == "inconclusive"
     assert modeldbg.inspect(path, runtime("onnxruntime"), inputs={"shape": np.array([11, 7])}).verdict == "ok"
+
+
+@pytest.mark.parametrize("op", ["OneHot", "Pad"])
+def test_a_made_up_depth_or_pad_is_not_a_missing_op(tmp_path, runtime, op):
+    net = ox.Builder()
+    if op == "Pad":
+        net.op(op, net.input("x", [2, 3]), net.input("n", [4], np.int64), mode="reflect")
+    else:
+        net.op(op, net.input("x", [4], np.int64), net.input("n", [1]), np.float32([0, 1]))
+    path, good = net.save(tmp_path / "m.onnx"), np.ones(4, np.int64) if op == "Pad" else np.float32([5])
+    result = modeldbg.inspect(path, runtime("onnxruntime"))
+    assert (result.verdict, list(result.obstacles)) == ("inconclusive", [])
+    assert modeldbg.inspect(path, runtime("onnxruntime"), inputs={"n": good}).verdict == "ok"
+
+
+def test_a_model_that_cannot_be_fed_is_unchecked(tmp_path, runtime):
+    pytest.importorskip("nnef")
+    result = modeldbg.inspect(nnef_models(tmp_path)[-1], runtime("tract"))
+    assert (result.verdict, list(result.obstacles)) == ("inconclusive", [])
+    assert "is unchecked on tract" in result.headline and "quantised input" in result.headline

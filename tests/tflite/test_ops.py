@@ -35,6 +35,11 @@ def test_op_agrees_with_litert(op, dtype, build, tmp_path):
         check(op, dtype, build, seed, tmp_path / f"{seed}.tflite")
 
 
+def test_sparse_weights_round_twice(tmp_path):
+    for seed in (35, 37, 120):  # each has a sum on which the rounding rules differ
+        check("FULLY_CONNECTED", "int8", arithmetic_cases.sparse_weights, seed, tmp_path / f"{seed}.tflite")
+
+
 def test_every_op_has_a_case():
     """Ops with subgraphs, resources or sparse constants need more than one node, and have tests of their own."""
     elsewhere = {op for op in BUILTIN.meanings if family(op) in ("control", "state")} | {"DENSIFY"}

@@ -20,7 +20,7 @@ from modeldbg.errors import RuntimeFailure
 from modeldbg.graph import Value
 from modeldbg.interpreter import Plan
 from modeldbg.limits import limit
-from modeldbg.runtimes import MissingRuntime, Runtime
+from modeldbg.runtimes import MissingRuntime, Runtime, memory
 from modeldbg.text import shorten
 
 Outcome: TypeAlias = Literal["agrees", "wrong", "refused", "unchecked"]
@@ -96,9 +96,7 @@ def _rerun(bundle: Bundle, runtime: Runtime, found: Confirmation) -> Confirmatio
         return Confirmation(found.outcome, found.runtime, f"{found.detail}\n{detail}".strip())
     command = [runtime.python or runtime.setup.python, "-B", str(bundle.scratch / SCRIPT)]
     try:
-        done = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", timeout=limit("MODELDBG_RUNTIME_SECONDS")
-        )
+        done = _run_script(command)
     except subprocess.TimeoutExpired:
         return found if found.outcome == "refused" else Confirmation("unchecked", found.runtime, f"{SCRIPT} hangs")
     finished = done.returncode in (0, 1) and "Traceback (most recent call last)" not in done.stderr
@@ -108,3 +106,13 @@ def _rerun(bundle: Bundle, runtime: Runtime, found: Confirmation) -> Confirmatio
     last = shorten((done.stdout if finished else done.stderr).strip().rpartition("\n")[2], 300)
     ours = {"agrees": "agrees", "wrong": "is wrong", "refused": "does not run"}[found.outcome]
     return Confirmation("unchecked", found.runtime, f"it {ours} there when modeldbg runs it, but {SCRIPT} says: {last}")
+
+
+def _run_script(command: list[str]) -> "subprocess.CompletedProcess[str]":
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, errors="replace") as process:
+        try:
+            memory.cap(process.pid)
+            printed = process.communicate(timeout=limit("MODELDBG_RUNTIME_SECONDS"))
+        finally:
+            process.kill()
+    return subprocess.CompletedProcess(command, process.returncode, *printed)

@@ -55,12 +55,12 @@ def inspect_model(
     if trial and trial.error and not any(issue.blocking and issue.cause not in _TOLERATED for issue in issues):
         summary = f"{trial.label} refuses the whole model, though no node that was tried fails alone: {trial.error}"
         issue = Issue("target.model", f"{summary}.", "Narrow it down with `modeldbg cut --nodes`.")
-        if trial.guessed or any(other.cause == "target.inputs" for other in issues):
+        if trial.guessed or not trial.fed or any(other.cause == "target.inputs" for other in issues):
             issue = Issue("target.model", f"{trial.label} says: {trial.error}.", blocking=False)
         issues.append(issue)
     obstacles, notes = group(model, [*issues, *hazard_issues(model, sized is not None)])
     about: dict[str, Any] = {**summarise(model, facts), "dynamic_sizes": dynamic}
-    target = Target(trial.label, not trial.error, trial.error, trial.kinds) if trial else None
+    target = Target(trial.label, not trial.error, trial.error, trial.kinds, trial.fed) if trial else None
     sizes = sized.sizes if sized else {}
     return Inspection(model, obstacles, notes, about, target, sizes, shapes, layouts[model.entry].axes)
 

@@ -11,7 +11,7 @@ from modeldbg.graph.structure import Shape
 from modeldbg.text import count, shape_text
 
 _TONES: dict[str, Verdict] = {"ok": "agree", "obstacle": "fault", "inconclusive": "inconclusive"}
-_OBSTACLES = ("invalid", "absent_weights")  # metadata that has been said better already
+_OBSTACLES = ("invalid", "absent_weights", "unusable_files")  # metadata that has been said better already
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Target:
     runs: bool
     error: str
     kinds_tried: int
+    fed: bool = True  # False if its Python binding cannot take the inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,9 @@ class Inspection:
         if target is None:
             clear = f"{name} shows no obstacle. No runtime was tried: --target does that."
             return f"{name} has {found}." if self.obstacles else clear
+        if not target.fed:
+            rest = f" The file has {found}." if self.obstacles else ""
+            return f"{name} is unchecked on {target.runtime}: {target.error}.{rest}"
         if self.verdict == "inconclusive":
             return f"{name} did not run on {target.runtime}, perhaps only for its made-up inputs. Give --input."
         if not target.runs:

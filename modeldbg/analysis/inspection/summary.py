@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from modeldbg.analysis.inspection.custom import full_name, is_custom, options
@@ -12,6 +13,7 @@ from modeldbg.graph import Graph, Model, Node, Tensor
 from modeldbg.graph.structure import is_float
 
 _UNPACKING = ("quantise", "movement")  # families through which weights may reach their op
+_named = cache(str)  # NumPy is slow to name a type
 
 
 def summarise(model: Model, facts: Sequence[Facts]) -> dict[str, Any]:
@@ -99,7 +101,7 @@ def _scheme(facts: Facts, node: Node) -> str | None:
     )
     hybrid = found and not paired and key in facts.dtypes and is_float(facts.dtypes[key])
     form = " (QDQ)" if paired else " (hybrid)" if hybrid else ""
-    return f"{activations} activations, {weights.dtype} weights{grain}{form}"
+    return f"{_named(activations)} activations, {_named(weights.dtype)} weights{grain}{form}"
 
 
 def _stored_origin(graph: Graph, key: str) -> Tensor | None:

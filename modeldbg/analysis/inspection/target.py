@@ -17,7 +17,7 @@ from modeldbg.graph import Graph, Model, Node, Value
 from modeldbg.graph.structure import data_dependent, plain_name
 from modeldbg.interpreter import Plan
 from modeldbg.runtimes import MissingRuntime, Runtime
-from modeldbg.runtimes.failures import RunFailure
+from modeldbg.runtimes.failures import RunFailure, Unfed
 from modeldbg.tensors import Inputs
 from modeldbg.text import listing, shape_text, shorten
 
@@ -43,6 +43,7 @@ class Trial:
     refused: set[Node] = field(default_factory=set)
     kinds: int = 0  # how many were tried alone
     guessed: bool = False  # the model loaded, and the inputs that we made up may be all that stopped it
+    fed: bool = True  # False if the runtime's Python binding cannot take the inputs
 
 
 def try_target(plan: Plan, runtime: Runtime, inputs: Inputs, known: Collection[Node], progress: Progress) -> Trial:
@@ -54,6 +55,8 @@ def try_target(plan: Plan, runtime: Runtime, inputs: Inputs, known: Collection[N
         return Trial(runtime.label, runs={node for graph in model.graphs for node in graph.nodes})
     except MissingRuntime:
         raise
+    except Unfed as error:
+        return Trial(runtime.label, _reason(error), fed=False)
     except (RuntimeFailure, InputError) as error:
         if model.format not in runtime.formats:
             raise
@@ -61,6 +64,8 @@ def try_target(plan: Plan, runtime: Runtime, inputs: Inputs, known: Collection[N
     lowered, trial.issues = within_ceilings(model, runtime)
     nodes = _NodeTrials(Plan(lowered), runtime, progress)
     nodes.run(inputs.values)
+    if nodes.for_values and inputs.random and not inputs.advice:
+        inputs = replace(inputs, advice="Values were made up: give real ones with --input.")
     originals = {
         copy: node
         for graph, other in zip(model.graphs, lowered.graphs, strict=True)
@@ -100,6 +105,7 @@ class _NodeTrials:
         self.runs: set[Node] = set()
         self.refusals: dict[Node, _Refusal] = {}
         self._after_loading: set[str] = set()  # the reasons that may be about the values, and not the node
+        self.for_values: set[str] = set()  # those that are known to be
         self._varying = {graph: data_dependent(graph) for graph in plan.model.graphs}
         self._total = sum(len(graph.nodes) for graph in plan.model.graphs)
 
@@ -118,7 +124,10 @@ class _NodeTrials:
         kind = _kind(visit, makers, self._varying[graph]), bool(ours)
         if kind not in self.outcomes:
             self.progress("Trying each kind of node", len(self.runs) + len(self.refusals), self._total)
-            self.outcomes[kind] = self._try_both(visit, makers)
+            try:
+                self.outcomes[kind] = self._try_both(visit, makers)
+            except Unfed:
+                return
         reason, unpacking = self.outcomes[kind]
         if not reason:
             self.runs.update((*makers, node))
@@ -127,7 +136,9 @@ class _NodeTrials:
             blamed = [maker for maker in makers if maker.op != "Constant"] or makers
             self.refusals.update({n: _Refusal(graph, n, reason, _fed(graph, n, {}), "") for n in blamed})
         else:
-            doubtful = bool(ours) or (visit.error is not None and reason in self._after_loading)
+            doubtful = (
+                bool(ours) or reason in self.for_values or (visit.error is not None and reason in self._after_loading)
+            )
             self.refusals[node] = _Refusal(graph, node, reason, _fed(graph, node, visit.given), ours, doubtful)
 
     def _stands_alone(self, visit: Visit) -> bool:
@@ -152,10 +163,24 @@ class _NodeTrials:
         try:
             alone, _ = self.runtime.cut(self.plan.model, lifted, [*makers, node], untyped(feeds), node.writes)
             self.runtime.run(alone, feeds, keep=False)
+        except Unfed:
+            raise
         except (RuntimeFailure, InputError) as error:
-            self._after_loading.update([_reason(error)] if _loaded(error) else ())
+            if _loaded(error):
+                self._after_loading.add(_reason(error))
+                if not node.subgraphs and any(self._runs_on(alone, feeds, number) for number in (1, 0)):
+                    self.for_values.add(_reason(error))
             return _reason(error)
         return ""
+
+    def _runs_on(self, alone: Model, feeds: Mapping[str, Value], number: int) -> bool:
+        """Whether the node runs if its inputs hold one tame number, which suits any depth, count, pad or index."""
+        numeric = (key for key, value in feeds.items() if isinstance(value, np.ndarray) and value.dtype.kind in "iuf")
+        try:
+            self.runtime.run(alone, {**feeds, **{key: np.full_like(feeds[key], number) for key in numeric}}, keep=False)
+        except RuntimeFailure:
+            return False
+        return True
 
 
 def _kind(visit: Visit, makers: Sequence[Node], varying: Collection[str]) -> Hashable:

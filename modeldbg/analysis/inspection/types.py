@@ -1,7 +1,8 @@
 """Ops that are fed types which do not go together, and where each type came from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, repeat
+from typing import Any
 
 from modeldbg.analysis.inspection.facts import Facts
 from modeldbg.analysis.inspection.issues import Issue, quoted
@@ -13,6 +14,8 @@ Sharing = dict[str, list[str]]
 
 def type_issues(facts: Facts) -> Iterator[Issue]:
     graph, dtypes = facts.graph, facts.dtypes
+    if _all_suit(facts):
+        return
     origins: dict[str, str] = {}  # for each tensor, the earliest one from which its type is inherited
     doubtful: set[str] = set()  # their types follow from a clash, so they would only repeat it
     for node in graph.order:
@@ -34,6 +37,18 @@ def type_issues(facts: Facts) -> Iterator[Issue]:
                 summary = f"{quoted(key)} is declared {declared}, but {node.op} makes {dtypes[key]}, from {source}."
                 advice = f"Cast it to {declared}, or correct the declared type."
                 yield Issue("type.declared", summary, advice, graph, [node], key, f"{declared} {dtypes[key]}")
+
+
+def _all_suit(facts: Facts) -> bool:
+    """A look at one node of each kind, which saves tracing every type in a sound model."""
+    graph, dtypes = facts.graph, facts.dtypes
+    dtype_of: Callable[[Any], Any] = dtypes.get
+    for node in {(n.op, n.domain, n.version, *map(dtype_of, n.inputs)): n for n in graph.nodes}.values():
+        for variable, keys in _sharing(facts, node)[0].items():
+            known = [key for key in keys if key in dtypes]
+            if _clash(facts, node, known, {}) or _refused(facts, node, variable, known, {}):
+                return False
+    return all(tensor.dtype is None or tensor.dtype == dtypes[key] for key, tensor in graph.tensors.items())
 
 
 def _sharing(facts: Facts, node: Node) -> tuple[Sharing, Sharing]:

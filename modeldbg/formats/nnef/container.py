@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from modeldbg.errors import InputError
+from modeldbg.formats.beside import file_beside, is_present
 from modeldbg.limits import limit
 
 GRAPH, QUANTISATION = "graph.nnef", "graph.quant"
@@ -24,6 +25,7 @@ class Container:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.found: dict[str, Path] = {}  # the files of a folder that have been asked for
         self._members: dict[str, memoryview] | None = None
         if path.is_dir():
             self._folder, self._graph = path, GRAPH
@@ -38,8 +40,16 @@ class Container:
         return self._text(self._graph), quantisation
 
     def has(self, name: str) -> bool:
-        name = self._inside(name)
-        return (self._folder / name).is_file() if self._members is None else name in self._members
+        inside = self._inside(name)
+        if self._members is not None:
+            return inside in self._members
+        if inside not in self.found:
+            real = file_beside(self._folder / self._graph, inside)
+            if real is None:
+                raise self._outside(name)
+            if is_present(real):
+                self.found[inside] = real
+        return inside in self.found
 
     def read(self, name: str) -> bytes | memoryview:
         if not self.has(name):
@@ -47,7 +57,7 @@ class Container:
         if self._members is not None:
             return self._members[self._inside(name)]
         try:
-            return (self._folder / self._inside(name)).read_bytes()
+            return self.found[self._inside(name)].read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read {self.describe(name)}: {error.strerror}. Check its permissions.") from None
 
@@ -60,10 +70,11 @@ class Container:
     def _inside(self, name: str) -> str:
         inside = _tidy(name)
         if inside.startswith("../") or ":" in inside[:2]:
-            raise InputError(
-                f"{self.path} asks for {name!r}, outside its own folder. Move that file in and relabel it."
-            )
+            raise self._outside(name)
         return inside
+
+    def _outside(self, name: str) -> InputError:
+        return InputError(f"{self.path} asks for {name!r}, which leads outside its own folder. Move that file in.")
 
 
 def pack(files: Mapping[str, bytes]) -> bytes:

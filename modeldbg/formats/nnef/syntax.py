@@ -1,11 +1,9 @@
 """NNEF's text: parsing it with Khronos's parser, expanding fragments, and spelling values."""
 
-import graphlib
 import math
 import re
-import subprocess
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from modeldbg.errors import InputError
+from modeldbg.formats.nnef.trial import survives
 from modeldbg.text import listing
 
 DTYPES: dict[str, np.dtype[Any]] = {
@@ -21,7 +20,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
     "logical": np.dtype(np.bool_),
 }
 _COMMENT_OR_STRING = re.compile(r"""#[^\n]*|'[^'\n]*'|"[^"\n]*\"""")
-_TRIAL = "import sys, nnef; nnef.parse_string(sys.stdin.read(), lowered=sys.argv[1:])"
+_PARSE_SECONDS = 1  # for a short text, which takes a millisecond
 
 
 def khronos(path: Path) -> ModuleType:
@@ -45,7 +44,6 @@ class Document:
         assert start is not None
         self._preamble = text[: start.start()]
         self.fragments = dict(re.findall(r"\bfragment\s+(\w+)[^{;]*\{([^}]*)\}", code[: start.start()]))
-        self._recursive = _has_cycle({name: re.findall(r"\w+", body) for name, body in self.fragments.items()})
 
     def body_source(self, operation: Any, tensors: Mapping[str, Any]) -> str:
         """A graph that does nothing but make this call. Calls that are alike get the same text."""
@@ -67,24 +65,15 @@ class Document:
 
     def expand(self, source: str) -> Any:
         """The graph of a `body_source`, in standard ops alone."""
-        text = self._preamble + source
-        if self._recursive:
-            self._try_apart(text)
-        return self._parse(text, None, list(self.fragments))
-
-    def _try_apart(self, text: str) -> None:
-        """A fragment that calls itself without end crashes the parser, and with it the process."""
-        command = [sys.executable, "-P", "-c", _TRIAL, *self.fragments]
-        try:
-            ended = subprocess.run(command, input=text.encode(), capture_output=True, timeout=20).returncode in (0, 1)
-        except subprocess.TimeoutExpired:
-            ended = False
-        if not ended:
-            raise InputError(f"{self.path} has a fragment that calls itself without end. Give it a way to stop.")
+        return self._parse(self._preamble + source, None, list(self.fragments))
 
     def _parse(self, text: str, quantisation: str | None, lowered: list[str] | None = None) -> Any:
+        parse = partial(self.nnef.parse_string, text, quantisation, lowered=lowered)
+        if not survives(parse, _PARSE_SECONDS * (1 + (len(text) + len(quantisation or "")) / 100_000)):
+            cause = "a fragment that calls itself without end" if lowered else "an argument that is left empty"
+            raise InputError(f"{self.path} crashes or stalls Khronos's parser, as {cause} does. Export it again.")
         try:
-            return self.nnef.parse_string(text, quantisation, lowered=lowered)
+            return parse()
         except (self.nnef.Error, ValueError) as error:
             reason = re.sub(r"^Parse error in '(\w+)' \[(\d+):\d+\]", _place, str(error).splitlines()[0])
             raise InputError(f"{self.path} is not valid NNEF: {reason}. Correct it or export it again.") from None
@@ -102,14 +91,6 @@ class Document:
 
 def _place(found: re.Match[str]) -> str:
     return f"line {found[2]} of {'the graph' if found[1] == 'input' else 'graph.quant'}:"
-
-
-def _has_cycle(calls: Mapping[str, Iterable[str]]) -> bool:
-    try:
-        graphlib.TopologicalSorter(calls).prepare()
-    except graphlib.CycleError:
-        return True
-    return False
 
 
 def leaves(values: Iterable[Any]) -> Iterator[Any]:

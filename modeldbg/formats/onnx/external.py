@@ -1,11 +1,11 @@
 """Weights kept in files beside the model. They are mapped on first use, and only from the model's own folder."""
 
 import mmap
-import os
 from contextlib import suppress
 from pathlib import Path
 
 from modeldbg.errors import InputError
+from modeldbg.formats.beside import file_beside, is_present
 from modeldbg.text import shorten
 
 
@@ -19,14 +19,17 @@ class ExternalData:
 
     def find(self, location: str) -> Path:
         """Where a data file really is, with links followed."""
-        if "\0" in location or Path(location).anchor or ".." in Path(os.path.normpath(location)).parts:
-            raise self._outside(location)
-        named = self.model.parent / location
-        real = Path(os.path.realpath(named))
-        if not any(real.is_relative_to(folder) for folder in self._folders()):
-            raise self._outside(location)
-        if not real.is_file():
-            raise InputError(f"{self.model} keeps weights in {location!r}, which is missing. Copy it to {named}.")
+        real = file_beside(self.model, location)
+        if real is None:
+            raise InputError(
+                f"{self.model} keeps weights in {shorten(location)!r}, which leads outside the model's folder and is "
+                "not read. Save the model with its data file beside it."
+            )
+        if not is_present(real):
+            named = self.model.parent / shorten(location)
+            raise InputError(
+                f"{self.model} keeps weights in {shorten(location)!r}, which is missing. Copy it to {named}."
+            )
         return real
 
     def usable(self) -> list[str]:
@@ -49,19 +52,6 @@ class ExternalData:
                 f"{length:,} from byte {offset:,}. Copy or download that file again."
             )
         return data[offset : offset + length]
-
-    def _folders(self) -> list[Path]:
-        """The model's folder and, if the model is itself a link, the folder that it points into."""
-        real = self.model.resolve()
-        # A Hugging Face cache links every file of a snapshot into "blobs", or into subfolders of it.
-        store = [folder for folder in real.parents[:2] if folder.name == "blobs" and self.model.is_symlink()]
-        return [self.model.parent.resolve(), real.parent, *store]
-
-    def _outside(self, location: str) -> InputError:
-        return InputError(
-            f"{self.model} keeps weights in {location!r}, which leads outside the model's folder and is not read. "
-            "Save the model with its data file beside it."
-        )
 
 
 def map_file(path: Path) -> memoryview:

@@ -80,7 +80,7 @@ def _strip(graph: Graph, stored: GraphProto) -> None:
 
 
 def _drop_data(tensor: TensorProto) -> None:
-    if math.prod(tensor.dims) > _MOST_KEPT:
+    if math.prod(tensor.dims[:]) > _MOST_KEPT:
         for name in _DATA_FIELDS:
             tensor.ClearField(name)
 

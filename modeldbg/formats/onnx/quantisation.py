@@ -71,6 +71,8 @@ def _described(tensor: Tensor, node: Node, place: int, constants: Mapping[str, T
     if dtype is not None and "int" not in dtype.name:
         return tensor
     axis, block = _axis(node, place), node.attributes.get("block_size", 0)
+    if not isinstance(axis, int) or not isinstance(block, int):
+        return tensor
     if tensor.shape and axis < 0:
         axis += len(tensor.shape)
     found = Quantisation.of(scale, zero, axis)

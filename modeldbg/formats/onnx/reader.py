@@ -45,6 +45,7 @@ def read(path: Path) -> Model:
         "opsets": opsets,
         "producer": f"{stored.producer_name} {stored.producer_version}".strip(),
         "external_files": reader.external.usable(),
+        "unusable_files": sorted(reader.external.locations.difference(reader.external.usable())),
         "properties": {str(entry.key): str(entry.value) for entry in stored.metadata_props},
     }
     graphs = tuple(reader.graphs[index] for index in range(len(reader.graphs)))
@@ -111,7 +112,7 @@ class _Reader:
         inputs = tuple(info.name for info in stored.input if info.name not in tensors)
         listed = (*stored.value_info, *stored.output, *stored.input)
         types = {info.name: info.type for info in listed if info.HasField("type")}
-        for name in (*inputs, *(name for node in stored.node for name in node.output if name)):
+        for name in (*inputs, *(name for node in stored.node for name in node.output[:] if name)):
             if name in tensors or not isinstance(name, str):
                 raise InputError(f"tensor {shorten(str(name))!r} is defined twice, or its name is not text")
             tensors[name] = values.declared(name, len(tensors), types.get(name))
@@ -119,10 +120,11 @@ class _Reader:
 
     def _node(self, index: int, stored: NodeProto, scope: _Scope) -> Node:
         op, domain = str(stored.op_type), _domain(stored.domain)
-        inputs = tuple(name if name and name not in scope.left_out else None for name in stored.input)
-        outputs = tuple(name or None for name in stored.output)
-        given = _resolved(stored.attribute, scope.arguments)
-        function = self.functions.get((domain, op, stored.overload))
+        # A slice copies a repeated field several times faster than a loop over it.
+        inputs = tuple([name if name and name not in scope.left_out else None for name in stored.input[:]])
+        outputs = tuple([name or None for name in stored.output[:]])
+        given = _resolved(stored.attribute[:], scope.arguments)
+        function = self.functions.get((domain, op, stored.overload)) if self.functions else None
         attributes: dict[str, Any] = {}
         subgraphs: dict[str, int] = {}
         if function is not None:
@@ -133,7 +135,8 @@ class _Reader:
                     subgraphs[name] = self.graph(attribute.g, scope).index
                 else:
                     attributes[name] = values.attribute_value(attribute, self.external)
-        captures = tuple(dict.fromkeys(key for graph in subgraphs.values() for key in self.graphs[graph].captures))
+        inner = (key for graph in subgraphs.values() for key in self.graphs[graph].captures) if subgraphs else None
+        captures = tuple(dict.fromkeys(inner)) if inner else ()
         family = "control" if function is not None else family_of(domain, op)
         if op == "Dropout" and _may_train(inputs, scope):
             family = "random"

@@ -63,14 +63,14 @@ def _dim(dim: Any) -> Dim:
 
 def constant(stored: TensorProto, index: int, external: ExternalData) -> Tensor:
     """A constant that is decoded on first use."""
-    name, code, shape = stored.name, stored.data_type, tuple(stored.dims)
+    name, code, shape = stored.name, stored.data_type, tuple(stored.dims[:])
     dtype, details = dtype_of(code), {}
     if min(shape, default=0) < 0:
         raise InputError(f"tensor {shorten(name)!r} has the impossible shape {list(shape)}")
     decode: Callable[[], Array]
     if stored.data_location == TensorProto.EXTERNAL:
         place = {entry.key: entry.value for entry in stored.external_data}
-        location = details["external"] = place.get("location", "")
+        location = details["external"] = str(place.get("location", ""))
         external.locations.add(location)
         length = -(-math.prod(shape) * _PACKED_BITS.get(dtype.name, 8 * dtype.itemsize) // 8)
         decode = lambda: _from_bytes(external.read(name, location, int(place.get("offset", 0)), length), code, shape)  # noqa: E731
@@ -137,7 +137,7 @@ def plain_value(stored: AttributeProto) -> Any:
     if stored.type == AttributeProto.INT:
         return stored.i
     if stored.type == AttributeProto.INTS:
-        return tuple(stored.ints)
+        return tuple(stored.ints[:])
     value = helper.get_attribute_value(stored)
     return tuple(map(_detached, value)) if isinstance(value, list) else _detached(value)
 

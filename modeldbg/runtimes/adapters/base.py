@@ -36,6 +36,10 @@ class Spec:
     timed: bool = False  # set it up as an app would, even if that takes cores and memory from our own process
 
 
+class CannotFeed(ValueError):
+    """The runtime's Python binding has no way to pass an input, which says nothing of the runtime itself."""
+
+
 class Adapter:
     """A model loaded on a runtime. Only `version`, `__init__` and `run` must be written."""
 

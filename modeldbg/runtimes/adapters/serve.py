@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .base import Adapter, Port, Spec
+from .base import Adapter, CannotFeed, Port, Spec
 from .plugin import as_adapter
 from .transport import read_values, write_values
 
@@ -40,7 +40,8 @@ class Server:
             return {"version": version, **getattr(self, request["do"])(adapter, request, path)}
         except Exception as error:
             self._sessions.pop(request.get("session"), None)
-            return {"error": str(error) or type(error).__name__, "version": version, "loaded": self._loaded}
+            facts = {"version": version, "loaded": self._loaded, "unfed": isinstance(error, CannotFeed)}
+            return {"error": str(error) or type(error).__name__, **facts}
 
     def nothing(self, adapter: type[Adapter], request: Mapping[str, Any], path: Path) -> dict[str, Any]:
         return {}

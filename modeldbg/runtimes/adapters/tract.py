@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .base import Adapter, Spec, derived_from_constants
+from .base import Adapter, CannotFeed, Spec, derived_from_constants
 
 if TYPE_CHECKING:
     from modeldbg.graph import Model
@@ -46,14 +46,14 @@ class Tract(Adapter):
         import tract
 
         if any(not isinstance(value, np.ndarray) or value.dtype.hasobject for value in inputs):
-            raise ValueError("its Python binding takes only NumPy's own number types")
+            raise CannotFeed("its Python binding takes only NumPy's own number types")
         facts = [_fact(value) for value in inputs]
         if facts == self.facts:
             return
         if self.spec.format == "nnef":
             model = tract.nnef().with_tract_transformers().with_extended_identifier_syntax().load(self.spec.path)
             if any(re.search(r",Q[UI]\d", str(fact), re.IGNORECASE) for fact in model.input_facts()):
-                raise ValueError("its Python binding cannot take a quantised input")
+                raise CannotFeed("its Python binding cannot take a quantised input")
         else:
             loaded = tract.onnx().load(self.spec.path)
             for place, fact in enumerate(facts):

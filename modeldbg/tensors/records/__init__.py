@@ -81,6 +81,8 @@ def _read_file(path: Path, relative: str | None = None) -> Dump:
     suffix = path.suffix.lower()
     name = relative or path.name
     name = name[: -len(suffix)] if suffix[1:].isalpha() else name
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a pipe or device. Save the tensors to a file, and give that.")
     with reading(path), path.open("rb") as file:
         head = file.read(4096)
         file.seek(0)

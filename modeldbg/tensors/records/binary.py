@@ -22,7 +22,7 @@ def read_tensor_proto(data: bytes, name: str) -> Record:
     proto = TensorProto.FromString(data)
     if proto.data_location == TensorProto.EXTERNAL or not proto.data_type:
         raise InputError("it is not an ONNX tensor that holds its own values")
-    return Record(proto.name or name, numpy_helper.to_array(proto), place=name)
+    return Record(str(proto.name) or name, numpy_helper.to_array(proto), place=name)
 
 
 def read_raw(data: Array, name: str) -> Record:

@@ -153,7 +153,9 @@ def fully_connected(
         raise Unsupported(f"its weights format {weights_format} is not implemented")
     if weights.ndim != 2 or not weights.shape[1] or x.size % weights.shape[1]:
         raise InputError(f"an input of shape {list(x.shape)} does not suit weights of shape {list(weights.shape)}")
-    product = Product(matmul, {"transpose_b": True}, activation=fused_activation_function, rounding="float64")
+    product = Product(matmul, {"transpose_b": True}, activation=fused_activation_function)
+    # LiteRT's kernel for sparse weights still rounds twice, as its convolutions do.
+    product.rounding = "double" if site.inputs[1] and "sparsity" in site.inputs[1].details else "float64"
     product.hybrid, product.hybrid_axes = on_the_fly(asymmetric_quantize_inputs), (-1,)
     return product.run(site, x if keep_num_dims else x.reshape(-1, weights.shape[1]), weights, bias)
 
