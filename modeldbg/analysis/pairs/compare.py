@@ -93,7 +93,7 @@ def _diagnose_all(first: Side, failing: Sequence[Standing], inquiry: Inquiry) ->
                 more = _diagnose_all(first, rest, inquiry)
                 return [*findings, kinship.retrained(layers, wrong, finding), *more[0]], notes + more[1]
         # Folding in float32, or with an epsilon that was nudged, changes constants slightly too.
-        named = finding and finding.proven and not finding.cause.endswith((".scaled", ".changed"))
+        named = finding and finding.proven and not finding.cause.endswith((".scaled", ".changed", ".permuted"))
         if finding and (named or standing.status == "fault" or (finding.proven and standing.status != "agree")):
             findings.append(finding)
         elif standing.status == "agree":

@@ -83,12 +83,13 @@ def _without(wider: Span, standing: Standing, skipped: list[Standing]) -> Standi
     it, or a scale was moved to the next layer.
     """
 
-    def work(of: Standing) -> tuple[int, int]:
-        return sum(map(wider.sides[0].computes, of.nodes)), sum(map(wider.sides[1].computes, of.other_nodes))
+    def work(of: Standing) -> list[list[str]]:
+        halves = zip(wider.sides, (of.nodes, of.other_nodes), strict=True)
+        return [sorted(node.family for node in nodes if side.computes(node)) for side, nodes in halves]
 
     def is_offset_by(source: Standing) -> bool:
         """Whether one model seems to gain an op and then lose one, or to turn a picture on its side and back."""
-        (a, b), (c, d) = work(standing), work(source)
+        a, b, c, d = map(len, (*work(standing), *work(source)))
         loose = source.status != "agree" or source.local.sqnr < _LOOSE
         return loose and ((a - b) * (c - d) < 0 or source.link.layout.odd)
 
@@ -99,8 +100,9 @@ def _without(wider: Span, standing: Standing, skipped: list[Standing]) -> Standi
     failed = standing.is_odd
     if error < 0.6 * standing.local.rmse or (failed and any(map(is_offset_by, skipped))):
         return _judge(wider, standing.accumulated, True)
-    # A false match shows an error of its own, at least as large as the one that it causes.
-    if failed and len(set(work(standing))) > 1 and any(s.local.sqnr < standing.local.sqnr + 6 for s in skipped):
+    # A false match shows an error of its own, about as large as the one that it causes.
+    mine, theirs = work(standing)
+    if failed and mine != theirs and any(source.local.sqnr < standing.local.sqnr + 10 for source in skipped):
         again = _judge(wider, standing.accumulated, True)
         return again if again.status == "agree" else None
     return None

@@ -45,7 +45,7 @@ def weights(span: Span) -> Iterator[Edit]:
     for one, other in product(mine, theirs):
         if one.key or other.key:
             options.setdefault((one.node.index, one.key or one.kind), []).extend(_swaps(span, one, other))
-    likely = [sorted(swaps, key=lambda swap: swap.distance)[:_MOST_LAYOUTS] for swaps in options.values() if swaps]
+    likely = [_likeliest(swaps) for swaps in options.values() if swaps]
     for bias in (constant for constant in mine if constant.kind == "bias" and constant.key):
         description, zeros = f"{shorten(bias.node.op)} has lost its bias", np.zeros_like(bias.real)
         yield Edit("bias.dropped", description, ADVICE, span.first, [bias.node], given=bias.replaced(zeros))
@@ -57,6 +57,13 @@ def weights(span: Span) -> Iterator[Edit]:
         changed = [swap for swap in chosen if swap.differs]
         if len(changed) > 1 and len({id(swap.second) for swap in chosen}) == len(chosen):
             yield from _edits(span, changed)
+
+
+def _likeliest(swaps: list[Swap]) -> list[Swap]:
+    """If a constant is there unchanged, no other can stand for it, but it may still be read in the wrong order."""
+    swaps.sort(key=lambda swap: swap.distance)
+    changed = swaps[0].differs
+    return [swap for swap in swaps if changed or swap.second is swaps[0].second][:_MOST_LAYOUTS]
 
 
 def _swaps(span: Span, one: Constant, other: Constant) -> Iterator[Swap]:
@@ -87,7 +94,8 @@ def _describe(swap: Swap) -> tuple[str, str]:
     subject = f"{shorten(swap.first.node.op)}'s {kind}{folded} {'are' if kind == 'weights' else 'is'}"
 
     def close(a: Array, b: Array) -> bool:
-        return bool(np.allclose(a, b, rtol=2e-3, atol=2 * swap.noise))
+        explains = np.abs(a - b).max() < np.abs(mine - theirs).max() / 3  # or a slight change would fit any story
+        return bool(explains and np.allclose(a, b, rtol=2e-3, atol=2 * swap.noise))
 
     if not theirs.any():
         return f"{kind}.dropped", f"{subject} lost (all zeros)"
