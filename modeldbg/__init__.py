@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from modeldbg.api.run import load_trace as load_trace
     from modeldbg.api.run import run as run
     from modeldbg.api.samples import sample as sample
+    from modeldbg.api.sweep import sweep as sweep
     from modeldbg.errors import ModeldbgError as ModeldbgError
     from modeldbg.interpreter import Variant as Variant
     from modeldbg.interpreter import register as register

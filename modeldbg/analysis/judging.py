@@ -137,7 +137,9 @@ def _excuse(region: "Region", key: str, gap: Gap) -> str:
     node = region.graph.producer.get(key)
     if node is None or not gap.metrics.comparable:
         return ""
-    if node.family == "selection" and _is_tie(region, node):
+    # ONNX says which of two equal values comes first in TopK.
+    exact = node.op == "TopK" and node.inputs[0] not in region.hidden and node.inputs[0] not in region.printed
+    if node.family == "selection" and not exact and is_tie(region, node):
         return "it breaks a tie between equal scores another way"
     if gap.ours.dtype.name in RELATIVE and _only_undefined(region, gap):
         return "it differs only where NaN or infinity arises, which runtimes treat differently"
@@ -148,19 +150,20 @@ def _only_undefined(region: "Region", gap: Gap) -> bool:
     wrong = gap.allowance.breaches(gap.ours, gap.theirs)
     ours, theirs = gap.ours[wrong].astype(np.complex128), gap.theirs[wrong].astype(np.complex128)
     # A fused activation of "none" is a clamp to the largest float in some kernels.
-    if np.all(np.isinf(ours) & (theirs.real * np.sign(ours.real) > 3e38)):
+    if np.all(np.isinf(ours) & (np.where(ours.real > 0, theirs.real, -theirs.real) > 3e38)):
         return True
     fed = (as_array(region.given[key]) for key in region.reads)
     poisoned = any(x.dtype.name in RELATIVE and np.isnan(x).any() for x in fed)
     return poisoned and bool(np.all(np.isnan(ours) | np.isnan(theirs)))
 
 
-def _is_tie(region: "Region", node: Node) -> bool:
+def is_tie(region: "Region", node: Node) -> bool:
+    """Whether a selection node differs only in its choice among scores that cannot be told apart."""
     from modeldbg.analysis.region import Region
 
     graph, key = region.graph, ties.score_input(node)
-    if key is None or (node.op == "TopK" and key not in region.hidden and key not in region.printed):
-        return False  # ONNX says which of two equal values comes first
+    if key is None:
+        return False
     made = region.evaluate(keep=True)
     inputs: list[Value] = [k and (made[k] if k in region.hidden else region.read(k)) for k in node.inputs]
     scores = graph.tensors[key].real(inputs[node.inputs.index(key)])

@@ -1,5 +1,7 @@
 """Comparing with runtimes that we can run."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -57,7 +59,11 @@ def test_a_fault_that_hides_when_watched_names_its_passes(tmp_path, runtimes):
     net.op("Sin", net.op("Add", net.op("Mul", scaled, np.ones(6, np.float32) * 2), np.ones(6, np.float32)))
     result = modeldbg.compare(net.save(tmp_path / "norm.onnx"), runtimes("onnxruntime"))
     (finding,) = result.findings
-    assert finding.proven and "LayerNormFusion" in finding.summary and "vanishes" in finding.summary
+    assert finding.proven and "vanishes" in finding.summary
+    passes = re.findall(r"'(\w+)'", finding.advice)
+    assert sorted(passes) == ["LayerNormFusion", "SimplifiedLayerNormFusion"]  # with one off, the other steps in
+    with modeldbg.Runtime("onnxruntime", options={"disabled_optimizers": passes}) as mended:
+        assert modeldbg.compare(tmp_path / "norm.onnx", mended).verdict == "agree"
     assert set(finding.nodes) <= set(range(1, 10)) and len(finding.nodes) > 1
 
 

@@ -121,7 +121,7 @@ class Agenda:
         bar = 0.97
         while not self.search.matches and (closest := self._closest()) and closest[0].remaining < bar:
             best, bar = closest[0].theory, 0.85 * closest[0].remaining
-            if len(best.parts) >= _STACKED or best.grain:
+            if len(best.parts) >= _STACKED or best.grain or best.rare:
                 return
             # Of each cause, the theory that was closest.
             others = {o.theory.description: o.theory for o in reversed(closest) if not o.theory.parts}
@@ -143,9 +143,8 @@ def _checksum(case: Case, hypothesis: Hypothesis) -> int:
     node = case.node
     if case.caller or node.subgraphs:
         return id(hypothesis)  # a later iteration may differ where the first does not
-    given = {key: value for key, value in zip(node.inputs, case.inputs, strict=True) if key}
     try:
-        made = replay(case.plan, [node], given, vary=lambda graph, _: hypothesis.variant, borrows=False)
+        made = replay(case.plan, [node], case.given, vary=lambda graph, _: hypothesis.variant, borrows=False)
     except NodeError:
         return 0
     if all(same_values(made[key], old) for key, old in zip(node.outputs, case.outputs, strict=False) if key):

@@ -45,7 +45,7 @@ def lists(case: Case) -> Iterator[Hypothesis]:
     for place, (key, value) in enumerate(zip(node.inputs, case.inputs, strict=True)):
         if not place or key is None or not isinstance(value, np.ndarray) or value.dtype.name not in ("int32", "int64"):
             continue
-        if value.size > 16 or case.graph.tensors[key].quantisation or not case.plan.is_constant(case.graph, key):
+        if value.size > 16 or case.graph.tensors[key].quantisation:
             continue
         axes = [(f"as {axis}", np.full_like(value, axis)) for axis in range(np.ndim(case.inputs[0]))]
         for how, other in axes if value.size == 1 else _reordered(value):

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from modeldbg.analysis.causes.theory import Case
+from modeldbg.analysis.causes.theory import Case, Theory, both
 from modeldbg.analysis.region import Region
-from modeldbg.formats.binding import Call
+from modeldbg.formats.binding import Call, keywords
 from modeldbg.graph import Graph, Node, Value
-from modeldbg.interpreter import Variant
+from modeldbg.interpreter import Variant, replay
 
 
 def record_cases(region: Region) -> tuple[dict[str, Value], list[Case]]:
@@ -38,3 +38,20 @@ def record_cases(region: Region) -> tuple[dict[str, Value], list[Case]]:
         return None if node.family == "constant" else Variant(hook=hook, before=before, after=after)
 
     return region.evaluate(watch, keep=True), list(cases.values())
+
+
+def same_calls(first: Theory, second: Theory) -> bool:
+    """Whether two theories are one in other words: they give the first node's kernels the same parameters."""
+
+    def calls(theory: Theory) -> list[str]:
+        case, seen = next(iter(theory.variants)), list[str]()
+
+        def note(call: Call) -> Any:
+            seen.append(repr([call.get(name) for name in keywords(call.kernel)]))
+            return call.run()
+
+        variant = both(theory.variants[case], Variant(hook=note))
+        replay(case.plan, [case.node], case.given, graph=case.graph, vary=lambda graph, node: variant, borrows=False)
+        return seen
+
+    return calls(first) == calls(second)

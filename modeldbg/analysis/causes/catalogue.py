@@ -14,6 +14,7 @@ _BUILT_IN: tuple[Source, ...] = (
     conventions.fused_parts,
     conventions.axes,
     conventions.indices,
+    conventions.constants,
     quantised.scales,
     quantised.zero_points,
     quantised.rounding,
@@ -23,8 +24,10 @@ _BUILT_IN: tuple[Source, ...] = (
     slips.operands,
     slips.weights,
     slips.layouts,
+    numbers.doubles,
     numbers.floats,
     numbers.integers,
+    numbers.conversions,
 )
 
 

@@ -1,6 +1,7 @@
 """Hypotheses about the conventions that kernels take as parameters. They serve every format alike."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import combinations, product
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from modeldbg.analysis.causes.theory import Case, Hypothesis, on_call, with_arg, with_input, with_params
 from modeldbg.formats.binding import Call, choices
 from modeldbg.graph import Array
+from modeldbg.kernels.norm import moments
 
 _DIVISORS = {
     "real_cells": "counts only real cells in the divisor",
@@ -28,6 +30,11 @@ _WORDING = {
     "form": "uses the {new} form in place of {old}",
     "integer": "rounds the quotient by {new} in place of {old}",
     "sign": "gives the remainder the sign of the {new}",
+}
+_BUILT_IN = {"epsilon": (0.0, 1e-12, 1e-6, 1e-5, 1e-3), "cubic_coefficient": (-0.5, -0.75)}
+_SPREADS: dict[str, Callable[[Array, int, float], Array]] = {
+    "divides its variance by n - 1, not n": lambda variance, n, epsilon: np.sqrt(variance * n / (n - 1) + epsilon),
+    "adds epsilon after the square root": lambda variance, n, epsilon: np.sqrt(variance) + epsilon,
 }
 _ADVICE = {
     "resize": "Export the resize with a convention that the runtime implements, or use one that honours this.",
@@ -58,6 +65,8 @@ def _alternatives(call: Call, param: str) -> list[Any]:
 def _describe(call: Call, param: str, value: Any) -> str:
     if param == "divisor":
         return _DIVISORS[value]
+    if param == "border":
+        return "counts padding as zeros" if value == "zero" else "ignores the padding, as if it were -infinity"
     if param in _WORDING:
         return _WORDING[param].format(new=value, old=call.get(param))
     if isinstance(value, bool):
@@ -85,10 +94,24 @@ def fused_parts(case: Case) -> Iterator[Hypothesis]:
             advice = "Keep the bias as an add of its own."
             yield Hypothesis("bias.dropped", "loses its bias", with_arg(name, place, np.zeros_like), advice)
             yield Hypothesis("bias.twice", "adds its bias twice", with_arg(name, place, lambda b: b * 2), rare=True)
-        if "epsilon" in call.params:
-            for epsilon in (0.0, 1e-12, 1e-6, 1e-5, 1e-3):
-                variant = with_params(name, epsilon=epsilon)
-                yield Hypothesis(f"{name}.epsilon", f"uses an epsilon of {epsilon:g}", variant, rare=True)
+
+
+def constants(case: Case) -> Iterator[Hypothesis]:
+    """A number that a runtime has built in, and the other ways to define a norm's spread."""
+    for name, call in {call.name: call for call in case.calls}.items():
+        for param in _BUILT_IN.keys() & call.params.keys():
+            for value in _BUILT_IN[param]:
+                variant = with_params(name, **{param: value})
+                yield Hypothesis(f"{name}.{param}", f"always uses {value:g} for {param}", variant, rare=True)
+        for description, spread in _SPREADS.items() if name == "layer_norm" else ():
+            yield Hypothesis("layer_norm.variance", description, on_call(name, partial(_normalised, spread)), rare=True)
+
+
+def _normalised(spread: Callable[[Array, int, float], Array], call: Call) -> Array:
+    x, (scale, bias) = call.args[0], (*call.args[1:], None, None)[:2]
+    deviation, _, variance = moments(x, call.get("axes"), call.get("centre"))
+    y = deviation / spread(variance, x.size // variance.size, call.get("epsilon"))
+    return y * (1 if scale is None else scale) + (0 if bias is None else bias)
 
 
 def axes(case: Case) -> Iterator[Hypothesis]:

@@ -6,9 +6,11 @@ from dataclasses import replace
 
 from modeldbg.analysis.causes import pattern
 from modeldbg.analysis.causes.attributes import spoken
+from modeldbg.analysis.causes.cases import same_calls
 from modeldbg.analysis.causes.proof import IN_BAND, Outcome
 from modeldbg.analysis.causes.search import Inquiry, Search
 from modeldbg.analysis.causes.theory import Theory
+from modeldbg.analysis.judging import is_tie
 from modeldbg.analysis.layout import channel_axes
 from modeldbg.analysis.region import Region
 from modeldbg.analysis.results import Finding, Trial
@@ -82,50 +84,60 @@ def _ops(nodes: Iterable[Node]) -> str:
 
 def _proven(matches: Sequence[Outcome], inquiry: Inquiry, whole: Theory) -> Finding:
     """`whole` is what was replayed: the first match's theory, or one of which that is a part."""
-    theory = matches[0].theory
+    here = [o.theory for o in matches if o.theory.nodes == matches[0].theory.nodes]
+    theory, claim, replayed = _wording(here)
     inquiry.proven[theory.description] += 1
     proof = f"reproduces the tensor from {inquiry.suspect}{', to within rounding noise' * (matches[0].fit == IN_BAND)}."
     if whole.parts:
         proof = f"and with {count(len(whole.parts) - 1, 'other fault')} {proof}"
-    if not theory.variants:
-        summary = f"{theory.description}. Running the model that way {proof}"
-        return Finding((), theory.cause, True, summary, theory.advice, replays=matches[0].replays)
-    claim, replayed, same_place = (
-        theory.description,
-        "that way",
-        [o.theory for o in matches if o.theory.nodes == theory.nodes],
-    )
-    # Users know the file's attribute better than our kernel's parameter, so it leads where it says the same.
-    for other in same_place:
-        if other.cause.startswith("attribute.") and other.description.startswith("ignores"):
-            ((name, value),) = next(iter(other.variants.values())).attributes.items()
-            claim = other.description if other is theory else f"{other.description}: it {claim}"
-            replayed = f"with {name} {spoken(value)}"
-            break
-    summary = f"{_ops(case.node for case in theory.variants)} {claim}. Replaying it {replayed} {proof}"
+    if theory.variants:
+        summary = f"{_ops(case.node for case in theory.variants)} {claim}. Replaying it {replayed} {proof}"
+    else:
+        summary = f"{claim}. Running the model that way {proof}"
+    if also := [words for words in dict.fromkeys(other.description for other in here) if words not in claim]:
+        summary += f" These fit as well: {'; '.join(also[:3])}{'; and more' * (len(also) > 3)}."
     nodes = {node.index for node in theory.nodes}
     for other in {frozenset(o.theory.nodes): o.theory for o in reversed(matches) if o.theory.nodes}.values():
-        if not nodes.issuperset(elsewhere := {node.index for node in other.nodes}) and not elsewhere >= nodes:
+        if not nodes.issuperset(elsewhere := {node.index for node in other.nodes}) and not (
+            elsewhere >= nodes and nodes
+        ):
             summary += f" So does the hypothesis that {node_list(elsewhere)} {other.description}."
             nodes |= elsewhere
-    path = next(iter(theory.variants)).path
-    advice = theory.advice or REPORT_IT
     return Finding(
         tuple(sorted(nodes)),
         theory.cause,
         True,
         summary,
-        advice,
-        path=path,
+        theory.advice or REPORT_IT,
+        path=next((case.path for case in theory.variants), ()),
         replays=matches[0].replays,
-        vary=whole.vary(),
+        vary=whole.vary() if theory.variants else None,
     )
+
+
+def _wording(theories: Sequence[Theory]) -> tuple[Theory, str, str]:
+    """Of theories that fit equally, the one to name, what it claims, and how it was replayed.
+
+    An ignored attribute leads: it is the likeliest cause, and users know it better than our kernel's parameter.
+    """
+    ignored = next((t for t in theories if t.ignores_attribute), None)
+    if ignored is None:
+        return theories[0], theories[0].description, "that way"
+    ((name, value),) = next(iter(ignored.variants.values())).attributes.items()
+    same = next(theory for theory in theories if theory is ignored or same_calls(theory, ignored))
+    detail = "" if same.description in ignored.description else f": it {same.description}"
+    return same, ignored.description + detail, f"with {name} {spoken(value)}"
 
 
 def _unexplained(search: Search) -> Finding:
     region = search.region
     constant = region.plan.constant_nodes(region.graph)
     nodes = [node for node in search.suspects if node not in constant] or search.suspects
+    if nodes[-1].family == "selection" and is_tie(region, nodes[-1]):
+        summary = (
+            f"{_ops(nodes[-1:])} breaks ties in another order than the standard's. Its choices have the right values."
+        )
+        return Finding((nodes[-1].index,), "selection.ties", True, summary, "Do not rely on the order of equal values.")
     tried = count(len(search.outcomes), "cause")
     searched = f"None of the {tried} tried reproduces it" + ("" if search.complete else ", and time ran out for more")
     unseen = [key for key in search.inquiry.unverified if any(key in node.reads for node in nodes)]

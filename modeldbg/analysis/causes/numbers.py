@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from modeldbg.analysis.causes.theory import Case, Hypothesis
+from modeldbg.analysis.causes.theory import Case, Hypothesis, with_input
 from modeldbg.graph import Array, Value
+from modeldbg.graph.quantisation import integer_range
 from modeldbg.interpreter import Variant
 
 # Each format's bits after the binary point, and how a runtime is usually told not to use it.
@@ -33,6 +35,19 @@ def _round_first(name: str, count: int, values: list[Value]) -> list[Value]:
     return [rounded_to(name, value) if place < count else value for place, value in enumerate(values)]
 
 
+def doubles(case: Case) -> Iterator[Hypothesis]:
+    if any(isinstance(value, np.ndarray) and value.dtype == np.float64 for value in case.outputs):
+        variant = Variant(
+            before=partial(_retyped, np.float64, np.float32), after=partial(_retyped, np.float32, np.float64)
+        )
+        description, advice = "computes in float32, though the file says float64", "Use a runtime that has float64."
+        yield Hypothesis("precision.float32", description, variant, advice, grain=2.0**-21)
+
+
+def _retyped(old: Any, new: Any, values: list[Value]) -> list[Value]:
+    return [x.astype(new) if isinstance(x, np.ndarray | np.generic) and x.dtype == old else x for x in values]
+
+
 def floats(case: Case) -> Iterator[Hypothesis]:
     if not any(isinstance(value, np.ndarray) and value.dtype == np.float32 for value in case.outputs):
         return
@@ -49,6 +64,38 @@ def floats(case: Case) -> Iterator[Hypothesis]:
         if name != "TF32" and multiplies:
             variant = Variant(before=lambda inputs, name=name: [inputs[0], *_round_first(name, 9, inputs[1:])])  # type: ignore[misc]
             yield Hypothesis(f"precision.{name}", f"holds its weights in {name}", variant, advice, rare=True)
+    yield from _inside(case)
+
+
+def _inside(case: Case) -> Iterator[Hypothesis]:
+    """An op can overflow on the way although all its tensors fit."""
+    from modeldbg.analysis.precision.grids import Half
+    from modeldbg.analysis.precision.internals import Internals, has_stages
+
+    if has_stages(case.node):
+        rounded = partial(_round_first, "float16", len(case.inputs) + 9)
+        variant = Variant(op=Internals(case.plan, Half("float16")), before=rounded, after=rounded)
+        description = "computes in float16 inside the op too, though the file says float32"
+        yield Hypothesis("precision.float16", description, variant, FORMATS["float16"][1], grain=2.0**-10)
+
+
+def conversions(case: Case) -> Iterator[Hypothesis]:
+    """The other ways in which a number can be made to fit an integer type."""
+    x, y = (values[0] if values else None for values in (case.inputs, case.outputs))
+    if not isinstance(x, np.ndarray) or not isinstance(y, np.ndarray) or y.dtype.kind not in "iu":
+        return
+    if case.node.family not in ("quantise", "elementwise") or case.graph.tensors[case.node.writes[0]].quantisation:
+        return
+    for how, rule in (("to nearest", np.rint), ("down", np.floor)) if x.dtype.kind == "f" else ():
+        yield Hypothesis("cast.rounding", f"rounds {how} instead of towards zero", with_input(0, rule), "Round first.")
+    if y.itemsize < 4:
+        low, high = integer_range(y.dtype)
+        wide = Variant(
+            before=partial(_retyped, y.dtype, np.int32),
+            after=lambda outputs: [outputs[0].clip(low, high).astype(y.dtype)],
+        )
+        variant = wide if x.dtype == y.dtype else with_input(0, lambda v: v.astype(np.float64).clip(low, high))
+        yield Hypothesis("integer.saturation", "saturates instead of wrapping around", variant, "Use a wider type.")
 
 
 def integers(case: Case) -> Iterator[Hypothesis]:

@@ -14,6 +14,7 @@ from modeldbg.graph import Array, Value
 
 EXACT, TO_A_STEP, IN_BAND = range(3)
 FAINT = -2.0  # the likeness of a theory that moves the tensor far too little to be the cause
+_BLANKING = ("precision.", "input.unset")  # causes whose usual sign is a blank tensor
 _TIPPED_SHARE = 0.05
 
 
@@ -34,7 +35,13 @@ def weigh(
     after, differing = gaps(region, values), region.judgement.differing
     loose = [key for key, gap in after.items() if not gap.allowed and not _tipped(gap, theory.grain)]
     matched = (
-        all(_far_better(before[key], after[key], key in loose) for key in differing)
+        (
+            theory.cause.startswith(_BLANKING)
+            or not all(_is_blank(after[key].theirs, 2 if theory.arbitrary else 8) for key in differing)
+        )
+        and all(
+            _far_better(before[key], after[key], key in loose) or _is_single(theory, after[key]) for key in differing
+        )
         and all(region.noise.complete()[key].holds(after[key].metrics) for key in loose)
         and (not needed_bits or sum(_bits(before[key], after[key]) for key in differing) >= needed_bits)
     )
@@ -60,6 +67,21 @@ def _likeness(before: Gap, after: Gap) -> float:
     return float(np.nan_to_num(np.vdot(wanted, moved) / (np.linalg.norm(wanted) * np.linalg.norm(moved)), nan=-1.0))
 
 
+def _is_single(theory: Theory, gap: Gap) -> bool:
+    """A float64 tensor that holds only float32 values shows that cause by itself, whatever the rounding inside."""
+    return (
+        theory.cause == "precision.float32"
+        and np.array_equal(gap.theirs.astype(np.float32), gap.theirs)
+        and gap.theirs.dtype == np.float64
+    )
+
+
+def _is_blank(value: Array, fewest: int) -> bool:
+    """Much damage ends in a tensor of one value, so reproducing that says little."""
+    flat = value.reshape(-1)
+    return not flat.size or (flat.size >= fewest and max(np.mean(flat == flat[0]), np.mean(flat == flat[-1])) > 0.99)
+
+
 def _error(gap: Gap, size: float) -> float:
     return size if gap.metrics.comparable and not gap.metrics.non_finite else math.inf
 
@@ -73,6 +95,8 @@ def _tipped(gap: Gap, grain: float) -> bool:
     """Rounding to a coarse type turns a tiny difference in a sum into a whole grain, but only now and then."""
     if not grain or not gap.metrics.comparable or gap.metrics.non_finite or gap.metrics.relative > 2 * grain:
         return False
+    if gap.ours.dtype == np.float64:
+        return gap.metrics.relative <= grain  # float32 has rounding noise of its own
     wrong = gap.allowance.breaches(gap.ours, gap.theirs)
     ours, theirs = gap.ours[wrong], gap.theirs[wrong]
     return wrong.mean() <= _TIPPED_SHARE and bool(
@@ -89,6 +113,8 @@ def _far_better(before: Gap, after: Gap, loose: bool) -> bool:
 
 def _bits(before: Gap, after: Gap) -> float:
     """How much the replay had to get right: for each element, the error that it removed against that which it left."""
+    if not before.metrics.comparable and before.theirs.dtype.kind in "iub":
+        return float(np.log2(1 + np.abs(before.theirs.astype(np.float64))).sum())
     if not before.metrics.comparable or before.metrics.non_finite or before.ours.dtype.kind in "OSU":
         return math.inf
     removed = np.abs(before.ours.astype(np.complex128) - before.theirs)

@@ -96,10 +96,23 @@ def rounding(case: Case) -> Iterator[Hypothesis]:
         variant = on_call(name, partial(_rounded, np.rint, False))
         yield Hypothesis("quantisation.saturation", "wraps around instead of saturating", variant, rare=True)
     for call in case.calls:
+        if call.name == "matmul" and [x.dtype.name for x in call.args[:2]] == ["uint8", "int8"]:
+            description = "adds pairs of products in 16 bits, which saturates, as x86 processors without VNNI do"
+            advice = "Quantise with reduce_range, or with weights and activations of the same signedness."
+            yield Hypothesis("quantisation.saturation", description, on_call("matmul", _saturated_pairs), advice)
         if call.name == "requantise" and call.get("zero_point"):
             yield Hypothesis(
                 "quantisation.zero_point", "ignores its output's zero point", with_params(call.name, zero_point=0)
             )
+
+
+def _saturated_pairs(call: Call) -> Any:
+    a, b = (x.astype(np.int32) for x in call.args[:2])
+    a, b, total = a.mT if call.get("transpose_a") else a, b.mT if call.get("transpose_b") else b, call.run()
+    for start in range(0, a.shape[-1], 2):
+        pair = a[..., start : start + 2] @ b[..., start : start + 2, :]
+        total = total + (pair.clip(-(2**15), 2**15 - 1) - pair)
+    return total
 
 
 def _rounded(rule: np.ufunc, saturates: bool, call: Call) -> Any:

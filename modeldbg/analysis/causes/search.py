@@ -29,6 +29,7 @@ class Inquiry:
     suspect: str = "the suspect"
     seconds: float = SECONDS
     progress: Progress = silent
+    screening: bool = False  # only say which nodes differ: no causes, third opinions or narrowing down
     unverified: Mapping[str, Value] = field(default_factory=dict)  # inputs that the suspect's app prepared for itself
     earlier_states: Callable[[], Iterable[Mapping[Any, Value]]] = tuple  # the variables that earlier runs would leave
     proven: Counter[str] = field(default_factory=Counter)  # by description
@@ -89,15 +90,17 @@ class Search:
             return None
         if all(same_values(values[key], self.baseline[key]) for key in self.differing):
             return None
-        outcome = weigh(region, theory, self.before, values, self._chance_bits() * max(len(theory.parts), 1))
+        outcome = weigh(region, theory, self.before, values, self._chance_bits(theory))
         self.outcomes.append(outcome)
         if outcome.matched:
             self.matches.append(outcome)
         return outcome
 
-    def _chance_bits(self) -> float:
+    def _chance_bits(self, theory: Theory) -> float:
         """With many theories tried on a small output, one will fit by luck unless the output says this much."""
-        return 0.0 if self.direct else math.log2(30 * max(len(self.cases), 1)) + 8
+        if not self.direct or theory.parts:
+            return (math.log2(30 * max(len(self.cases), 1)) + 8) * max(len(theory.parts), 1)
+        return 6.0 * theory.arbitrary
 
     def _downstream(self, theory: Theory) -> list[Node]:
         changed, spoilt, nodes = set(theory.nodes), set[str](), []

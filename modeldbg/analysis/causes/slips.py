@@ -8,6 +8,7 @@ from itertools import permutations
 import numpy as np
 
 from modeldbg.analysis.causes.theory import Case, Hypothesis, with_input, with_output
+from modeldbg.formats.binding import Site
 from modeldbg.graph import Array, Value
 from modeldbg.interpreter import Variant
 
@@ -40,11 +41,19 @@ def operands(case: Case) -> Iterator[Hypothesis]:
                 what = "drops the activation" if node.family == "activation" else "does nothing"
                 cause = "activation.dropped" if node.family == "activation" else "node.skipped"
                 yield Hypothesis(cause, f"{what}: its output is a copy of its input {place}", skip)
-        yield Hypothesis("output.unwritten", "leaves its output all zeros", with_output(np.zeros_like), rare=True)
+        if arrays[:1] == [0] and inputs[0].shape == result.shape and inputs[0].dtype == result.dtype:
+            yield Hypothesis("node.twice", "is applied twice", Variant(op=partial(_twice, case)), rare=True)
 
 
 def _pass_on(place: int, shape: tuple[int, ...], _: object, *inputs: Value) -> Value:
     return inputs[place].reshape(shape)
+
+
+def _twice(case: Case, site: Site, first: Value, *rest: Value) -> Value:
+    op = case.plan.step(case.graph, case.node).op
+    assert op
+    once = op(site, first, *rest)
+    return op(site, once[0] if isinstance(once, tuple) else once, *rest)
 
 
 def _reordered(case: Case, order: list[int]) -> Variant:

@@ -23,6 +23,11 @@ class Case:
     path: tuple[str, ...] = ()  # the way to it, if it is in a subgraph
     caller: Node | None = None  # the node of the main graph that leads there
 
+    @property
+    def given(self) -> dict[str, Value]:
+        """Its inputs by key."""
+        return {key: value for key, value in zip(self.node.inputs, self.inputs, strict=True) if key}
+
 
 @dataclass(frozen=True, eq=False)
 class Hypothesis:
@@ -55,6 +60,7 @@ class Theory:
     given: Mapping[str, Value] = field(default_factory=dict)
     state: Mapping[Any, Value] | None = None
     grain: float = 0.0
+    rare: bool = False
     legal: Vary | None = None  # a correct way of rounding, other than ours, that goes with it
     parts: Sequence["Theory"] = ()  # the faults that it puts together
 
@@ -62,12 +68,22 @@ class Theory:
     def of(cls, placed: Mapping[Case, Hypothesis]) -> "Theory":
         first = next(iter(placed.values()))
         variants = {case: hypothesis.variant for case, hypothesis in placed.items()}
-        return cls(first.cause, first.description, first.advice, variants, grain=first.grain)
+        return cls(first.cause, first.description, first.advice, variants, grain=first.grain, rare=first.rare)
 
     @property
     def nodes(self) -> list[Node]:
         """The nodes of the main graph that it changes."""
         return [case.caller or case.node for case in self.variants]
+
+    @property
+    def ignores_attribute(self) -> bool:
+        return self.cause.startswith("attribute.") and self.description.startswith("ignores")
+
+    @property
+    def arbitrary(self) -> bool:
+        """Whether it is one of the many mechanical changes, and not something that runtimes are known to do."""
+        kinds = ("attribute.", "operands.", "input.", "layout.", "weights.", "node.")
+        return self.cause.startswith(kinds) and not self.ignores_attribute
 
     def vary(self) -> Vary:
         by_node, legal = {case.node: variant for case, variant in self.variants.items()}, self.legal
@@ -82,7 +98,9 @@ class Theory:
 
     def combines_with(self, other: "Theory") -> bool:
         causes = {part.cause for part in self.parts or [self]}
-        return other.cause not in causes and not other.grain and self.given.keys().isdisjoint(other.given)
+        return (
+            other.cause not in causes and not (other.grain or other.rare) and self.given.keys().isdisjoint(other.given)
+        )
 
     def plus(self, other: "Theory") -> "Theory":
         """Both at once."""

@@ -102,6 +102,10 @@ def padding(case: Case) -> Iterator[Hypothesis]:
             lowest = with_params(name, value=-np.inf if x.dtype.kind == "f" else integer_range(x.dtype)[0])
             description = "pads with -infinity, so that a max pool after it ignores the padding"
             yield Hypothesis("pad.value", description, lowest, "Turn off the fusion of Pad into pooling.")
+        if name == "conv_transpose" and not isinstance(crops := call.get("padding"), str):
+            for description, move in _PLACEMENTS.items():
+                variant = with_params(name, padding=[move(*ends) for ends in crops])
+                yield Hypothesis("conv_transpose.padding", description, variant, "Crop with a slice after the op.")
         if name in ("conv", "max_pool", "average_pool", "window_sums") and any(
             s.before + s.after for s in _travel(call)
         ):

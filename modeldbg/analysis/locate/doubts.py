@@ -33,6 +33,9 @@ def settle(
         if region.judgement.status != "agree" and _carries_wide(case, region):
             case.mark(_makers(region), "agree", CARRIES_WIDE)
             continue
+        if case.inquiry.screening:
+            case.flag(region)
+            continue
         finding, *more = explain_reference(case, region) or explain_each(region, case.inquiry)
         if further and not finding.proven and region.judgement.status == "fault":
             finding = further(region, finding)

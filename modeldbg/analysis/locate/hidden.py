@@ -22,6 +22,7 @@ _ROUNDS = 12  # the most hidden faults that are looked for
 
 def check_untouched(case: Investigation, runtime: Runtime, outputs: Mapping[str, Value], keys: Sequence[str]) -> None:
     """Check the outputs of the model as an app runs it. If only they are wrong, find the wrongly fused nodes."""
+    case.answers = outputs
     if all(_same(case, key, value) for key, value in outputs.items()):
         return
     if any(finding.cause.startswith("precision.") for finding in case.findings):
@@ -33,12 +34,14 @@ def check_untouched(case: Investigation, runtime: Runtime, outputs: Mapping[str,
     hidden = [key for key in probe.keys if key not in pinned]
     try:
         failing = probe.failing(hidden, observed=None if pinned else outputs)
+        for region in failing if case.inquiry.screening else ():
+            case.flag(region)
         for _ in range(_ROUNDS):
-            if not failing:
+            if not failing or case.inquiry.screening:
                 break
             window = _narrow(probe, hidden)
             for region in probe.failing(window):
-                _report(case, probe, region, window)
+                _report(case, probe, region, window, hidden)
             hidden = [key for key in hidden if key not in window]
             failing = probe.failing(hidden) if hidden else []
     except RuntimeFailure as failure:
@@ -88,7 +91,7 @@ def _narrow(probe: _Probe, hidden: list[str]) -> list[str]:
     return window
 
 
-def _report(case: Investigation, probe: _Probe, region: Region, window: list[str]) -> None:
+def _report(case: Investigation, probe: _Probe, region: Region, window: list[str], hidden: list[str]) -> None:
     finding = explain(region, case.inquiry)
     constant = case.plan.constant_nodes(case.graph)
     fused = [node for node in region.behind(region.judgement.differing) if node not in constant]
@@ -101,9 +104,16 @@ def _report(case: Investigation, probe: _Probe, region: Region, window: list[str
     advice = "Make a tensor between these nodes an output of the model, which stops the fusion."
     summary = finding.summary if finding.proven else f"{probe.runtime.label} fuses these nodes wrongly."
     finding = replace(finding, nodes=nodes, summary=summary, advice=advice)
-    finding = blame_passes(finding, probe.runtime, lambda options: not probe.failing(window, options))
+
+    def is_right(options: Any) -> bool:
+        """With all hidden again, since a pass that needs more than the window may spoil the same nodes."""
+        around = (region.behind(region.judgement.differing) for region in probe.failing(hidden, options))
+        return all(set(fused).isdisjoint(spoilt) for spoilt in around)
+
+    finding = blame_passes(finding, probe.runtime, is_right)
     hides = "The fault vanishes when the tensors between them are exposed."
     # Show the run that went wrong, not the watched one that did not.
     case.observed = {key: region.observed.get(key, value) for key, value in case.observed.items() if key not in window}
+    case.forget(window)
     case.enter(region)
     case.blame(replace(finding, summary=f"{finding.summary} {hides}"))

@@ -26,6 +26,7 @@ class Investigation:
         self.reference = overlay(self._run(), inputs)
         self.random = {node for node in self.graph.nodes if has_family(plan.model, node, "random")}
         self.observed: Mapping[str, Value] = {}
+        self.answers: Mapping[str, Value] = {}  # the outputs that an app gets, where watching could change them
         self.printed: Mapping[str, Allowance] = {}
         self.authority: Callable[[Region], Mapping[str, Value]] | None = None
         self.checks = [UNSEEN] * len(self.graph.nodes)
@@ -90,6 +91,12 @@ class Investigation:
                 self.checks[node.index] = Check(status, local, carried or None, key, judgement.reason)
                 self._groups.update(dict.fromkeys(keys, region.nodes))
 
+    def forget(self, keys: Iterable[str]) -> None:
+        """Drop what was measured of tensors that no longer count as observed."""
+        for key in keys:
+            self._groups.pop(key, None)
+            self.checks[self.graph.producer[key].index] = UNSEEN
+
     def mark(self, nodes: Iterable[Node], status: Status, reason: str = "") -> None:
         for node in nodes:
             self.checks[node.index] = replace(self.checks[node.index], status=status, reason=reason)
@@ -97,6 +104,17 @@ class Investigation:
     def blame(self, finding: Finding) -> None:
         self.findings.append(finding)
         self.mark((self.graph.nodes[index] for index in finding.nodes), "fault")
+
+    def flag(self, region: Region) -> None:
+        """Note where a region differs, and leave why to a later comparison."""
+        judgement = region.judgement
+        makers = [self.graph.producer[key] for key in judgement.differing]
+        if judgement.status == "fault":
+            self.blame(Finding(tuple(node.index for node in makers), "unexplained", False, "It differs."))
+        elif judgement.status == "inconclusive":
+            self.mark(makers, "inconclusive", judgement.reason)
+        else:
+            self.details.setdefault("slight", []).extend(node.index for node in makers)
 
     def conclude(self, reference_name: str = "modeldbg") -> Comparison:
         self._settle_the_rest()
@@ -113,7 +131,7 @@ class Investigation:
         ]
         notes += remarks.on_overflow(self.plan.model, self.reference, suspect)
         if not self.random:
-            notes += remarks.on_answers(self.plan.model, self.reference, self.observed)
+            notes += remarks.on_answers(self.plan.model, self.reference, self.answers or self.observed)
         findings, local = group(self.plan.model, self.findings), _Replayed(self, self._groups)
         return Comparison(
             self.plan, reference_name, self.inquiry.suspect, verdict, findings, notes, self.checks, self.reference,

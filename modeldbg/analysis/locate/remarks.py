@@ -30,7 +30,7 @@ def on_checks(plan: Plan, checks: Sequence[Check]) -> Iterator[Note]:
     for (kind, reason), nodes in reasons.items():
         ops = listing(list(dict.fromkeys(shorten(plan.model.graph.nodes[index].op) for index in nodes)), 3)
         lead = {"harmless": "Harmless difference at", "unchecked": "Not checked:", "borrowed": "Borrowed:"}[kind]
-        yield Note(kind, f"{lead} {node_list(nodes)} ({ops}): {reason}.", tuple(nodes))
+        yield Note(kind, f"{lead} {node_list(nodes)} ({ops}): {reason.rstrip('.')}.", tuple(nodes))
 
 
 def on_overflow(model: Model, reference: Mapping[str, Value], suspect: Mapping[str, Value]) -> Iterator[Note]:
@@ -83,7 +83,9 @@ def _answer(model: Model, key: str, ours: Array, theirs: Array) -> str:
     maker = model.graph.producer.get(key)
     if ours.dtype.kind in "iu" and not model.graph.tensors[key].quantisation and maker and maker.family == "selection":
         return f"; {np.mean(ours != theirs):.2%} of its labels change"
-    if ours.dtype.kind in "iub" and not model.graph.tensors[key].quantisation:
+    if (ours.dtype.kind in "iub" and not model.graph.tensors[key].quantisation) or (
+        maker and maker.family == "selection"
+    ):
         return ""
     if ours.size in ours.shape and ours.size > 1:
         first, second = int(ours.argmax()), int(theirs.argmax())

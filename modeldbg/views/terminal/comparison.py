@@ -37,11 +37,9 @@ def findings_text(findings: Sequence[Finding]) -> Iterator[str]:
         inside = f" (at {' > '.join(finding.path[1:])} inside)" if finding.path[1:] else ""
         yield ""
         yield wrap(f"{where}{inside}: {finding.summary}", 2)
-        matching = dict.fromkeys(trial.description for trial in finding.trials[1:] if trial.matched)
-        also = [words for words in matching if words.split(" (node")[0] not in finding.summary][:4]
-        for label, words in (("Error:", finding.pattern), ("Also fits:", "; ".join(also)), ("To do:", finding.advice)):
+        for label, words in (("Error:", finding.pattern), ("To do:", finding.advice)):
             if words:
-                yield wrap(words, 15, f"    {label}")
+                yield wrap(words, 11, f"    {label}")
     if len(findings) > _MOST_FINDINGS:
         yield f"\n  ... and {len(findings) - _MOST_FINDINGS} more; --json or --report has them all."
 
