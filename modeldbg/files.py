@@ -1,8 +1,8 @@
-"""Writing outputs: whole or not at all, and never over an input."""
+"""Paths from the user, and writing outputs: whole or not at all, and never over an input."""
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,16 +11,39 @@ from modeldbg.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def user_path(path: PathLike) -> Path:
+    """With ~ expanded. It need not exist, but asking whether it does will raise no error."""
+    try:
+        found = Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own refuses a file named ~copy.onnx
+        with suppress(FileNotFoundError, NotADirectoryError):
+            found.stat()
+    except (OSError, ValueError, TypeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot use the path {str(path)[:200]!r}: {reason}. Check it.") from None
+    return found
+
+
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
-    """Refuse a path that cannot or must not be written, before any work is spent on it."""
-    target = Path(path)
+    """Refuse a path that cannot or must not be written. A folder among `inputs` stands for the files in it."""
+    target = user_path(path)
     if target.is_dir():
         raise InputError(f"{target} is a folder; give a file name to write to.")
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {target}: the folder {target.parent} does not exist. Create it first.")
-    if target.exists() and any(Path(source).exists() and target.samefile(source) for source in inputs):
+    places = (target, *target.resolve().parents, *target.parent.resolve().parents, target.parent)
+    guarded = {_identity(place) for place in places} - {None} if target.is_file() else ()
+    if guarded and any(_identity(source) in guarded for source in inputs):
         raise InputError(f"{target} is one of the inputs; choose another name for the output.")
     return target
+
+
+def _identity(path: PathLike) -> tuple[int, int] | None:
+    """The same for all the names of one file."""
+    try:
+        status = user_path(path).stat()
+    except (InputError, OSError):
+        return None
+    return status.st_dev, status.st_ino
 
 
 @contextmanager
@@ -40,4 +63,5 @@ def writing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[BinaryI
         raise InputError(f"Cannot write {target}: {error.strerror}. Free some space or choose another path.") from error
     finally:
         if not in_place:
-            partial.unlink(missing_ok=True)
+            with suppress(OSError):
+                partial.unlink()

@@ -66,7 +66,8 @@ def compare(
                 )
             else:
                 found = _against_recording(plan, suspect if kind == "recorded" else None, given, inquiry, authority)
-    sources = [plan.model.path, *given.sources, *([Path(suspect)] if kind != "runtime" and _is_path(suspect) else [])]
+    recording = [Path(suspect)] if kind == "recorded" and _is_path(suspect) else []
+    sources = [*plan.model.files, *given.sources, *(found.other.files if found.other else recording)]
     options = {"reference": reference, "runtime": runtime, "signature": signature, "seed": seed or None}
     command = _command(plan.model, suspect, given, dims, options)
     return Result.of(found, command, sources, suspect if kind == "runtime" else runtime)

@@ -14,7 +14,7 @@ from modeldbg.analysis.results import Comparison, Finding
 from modeldbg.api.model import ModelLike, as_model, plan_of
 from modeldbg.api.suspects import RuntimeLike
 from modeldbg.errors import InputError
-from modeldbg.files import PathLike
+from modeldbg.files import PathLike, user_path
 from modeldbg.formats import usual_runtime
 from modeldbg.graph import Node
 from modeldbg.interpreter import Plan
@@ -89,8 +89,8 @@ def cut(
             raise InputError(f"--ir-version is for ONNX, and {plan.model.name} is not. Leave it out.")
         chosen = None if nodes is None else chosen_nodes(plan.model.graph, nodes)
         given = prepare_inputs(plan.model, inputs, dims=dims, seed=seed, image=image)
-        folder = Path(output).expanduser()
-        bundle = stack.enter_context(bundling(folder, plan.model, [plan.model.path, *given.sources]))
+        folder = user_path(output)
+        bundle = stack.enter_context(bundling(folder, plan.model, given.sources))
         shapes: dict[str, tuple[int, ...]] = {}
         notes: list[str] = []
         if dims or not all(_is_fixed(plan, key) for key in given.random):
@@ -119,12 +119,12 @@ def reproducer(
     """The smallest cut around a finding that still goes wrong on `runtime`, fed what the suspect fed those nodes."""
     if not finding.nodes:
         raise InputError("This fault is in the model's inputs or outputs, so there are no nodes to cut out.")
-    model, place = comparison.model, Path(folder).expanduser()
+    model, place = comparison.model, user_path(folder)
     # The runtime of a second model says nothing about the first.
     rerun = runtime is not None and runtime != "modeldbg" and comparison.other is None
     with ExitStack() as stack:
         live = _open(runtime if runtime and rerun else usual_runtime(model), stack)
-        bundle = stack.enter_context(bundling(place, model, getattr(comparison, "sources", [model.path])))
+        bundle = stack.enter_context(bundling(place, model, getattr(comparison, "sources", ())))
         plain = None
         for part in around_finding(comparison, finding):
             for seed in range(_SEEDS if random_weights else 1):

@@ -54,7 +54,7 @@ def inspect(
     words += [word for name, size in (dims or {}).items() for word in ("--dim", f"{name}={size}")]
     words += [word for file in (prepared.sources if prepared else ()) for word in ("--input", file.name)]
     result.command = shlex.join(["modeldbg", "inspect", opened.name, *words])
-    result.sources = [opened.path, *(prepared.sources if prepared else ())]
+    result.sources = [*opened.files, *(prepared.sources if prepared else ())]
     return result
 
 

@@ -65,5 +65,5 @@ def precision(
         else:
             found = analysis.assess_against(plan_of(loaded), plan_of(wide), given, share, seconds, progress)
     result = recast(found, Precision)
-    result.sources = (loaded.path, *given.sources, *([wide.path] if wide else []))
+    result.sources = (*loaded.files, *given.sources, *(wide.files if wide else ()))
     return result

@@ -51,5 +51,5 @@ def profile(
         given = prepare_inputs(loaded, inputs, dims=dims, seed=seed, image=image)
         with advising(given), console.progress() as progress:
             result = recast(profiling.profile_model(plan_of(loaded), given, outside, repeats, progress), Profile)
-    result.sources = (loaded.path, *given.sources)
+    result.sources = (*loaded.files, *given.sources)
     return result

@@ -51,11 +51,11 @@ def run(
         with advising(given):
             if outside:
                 made = outside.run(loaded, given.values, outside.observable(loaded), keep=outside is runtime)
-                return Trace(loaded, {**given.values, **made}, outside.label, (), given.preparation)
+                return Trace(loaded, {**given.values, **made}, outside.label, (), given.preparation, given.sources)
             plan = plan_of(loaded)
             values = Execution(plan, given.values, state=state, vary=vary, values=Store()).run()
     borrowed = [node.index for node in loaded.graph.nodes if node in plan.borrowed]
-    return Trace(loaded, overlay(values, dict(given.values)), "modeldbg", borrowed, given.preparation)
+    return Trace(loaded, overlay(values, dict(given.values)), "modeldbg", borrowed, given.preparation, given.sources)
 
 
 def _rounding(rule: str) -> Vary:

@@ -6,8 +6,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from modeldbg import graph, runtimes
 from modeldbg.errors import InputError, RuntimeFailure
+from modeldbg.files import user_path
 from modeldbg.formats.detect import detect
 from modeldbg.interpreter import NodeError
 from modeldbg.runtimes import Runtime
@@ -23,7 +26,7 @@ def kind_of(suspect: Any) -> Literal["runtime", "model", "recorded"]:
     if isinstance(suspect, str) and (suspect == "modeldbg" or runtimes.is_runtime(suspect)):
         return "runtime"
     if isinstance(suspect, str | os.PathLike):
-        path = Path(suspect).expanduser()
+        path = user_path(suspect)
         if not path.exists():
             names = ", ".join(("modeldbg", *runtimes.NAMES))
             raise InputError(f"{suspect} is neither a file nor a runtime. The runtimes are {names}.")
@@ -48,9 +51,10 @@ def open_runtime(runtime: RuntimeLike | None, stack: ExitStack) -> Runtime | Non
 
 @contextmanager
 def advising(inputs: Inputs) -> Iterator[None]:
-    """When a model does not run on inputs that we made up, say so."""
+    """When a model does not run on inputs that we made up, say so. Overflow and NaN are results, not warnings."""
     try:
-        yield
+        with np.errstate(all="ignore"):
+            yield
     except (NodeError, RuntimeFailure) as error:
         if inputs.advice and not getattr(error, "unsupported", False):
             error.args = (f"{str(error).rstrip('.')}. {inputs.advice}",)

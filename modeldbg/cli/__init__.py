@@ -15,12 +15,15 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    from modeldbg.cli.app import app
     from modeldbg.errors import ModeldbgError
     from modeldbg.text import printable
 
     try:
+        from modeldbg.cli.app import app
+
         app(prog_name="modeldbg")
+    except KeyboardInterrupt:  # before a command has started
+        sys.exit(130)
     except Exception as error:
         if os.environ.get("MODELDBG_TRACEBACK"):
             raise

@@ -21,7 +21,7 @@ def inspect(
     report: options.ReportOption = None,
 ) -> None:
     """Summarise a model, and list every obstacle to running it."""
-    options.check_outputs([json, report], model)
+    options.check_outputs([json, report], model, *(input or ()))
     with ExitStack() as stack:
         runtime: Any = target
         if target or python or option:

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -84,14 +85,24 @@ def parse_image(items: Iterable[str] | None) -> "ImageOptions | None":
 
 def check_outputs(outputs: Iterable[Path | None], *inputs: str | Path | None) -> None:
     """Refuse unusable output paths before any work is done."""
-    wanted = [output for output in outputs if output]
+    wanted = [check_output(output) for output in outputs if output]
     if len({output.resolve() for output in wanted}) < len(wanted):
         raise InputError("Two outputs have the same file name; give each its own.")
+    # --input may be NAME=FILE. Saving checks again, and knows which of a folder's files were read.
+    named = [part for source in inputs if source for part in (str(source), str(source).partition("=")[2]) if part]
     for output in wanted:
-        # --input may be NAME=FILE.
-        check_output(
-            output, [part for source in inputs if source for part in (source, str(source).partition("=")[2] or source)]
-        )
+        check_output(output, [name for name in named if not os.path.isdir(name)])  # noqa: PTH112 - it never raises
+        if output.is_file() and output.suffix not in (".json", ".html", ".npz"):
+            check_output(output, [file for name in named for file in _model_files(name)])
+
+
+def _model_files(name: str) -> Iterable[Path]:
+    from modeldbg.formats import load
+
+    try:
+        return load(name).files
+    except InputError:
+        return ()
 
 
 def save(result: "Saved", json: Path | None, report: Path | None, budget: float = 5, no_values: bool = False) -> None:

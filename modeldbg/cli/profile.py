@@ -27,8 +27,7 @@ def profile(
     report: o.ReportOption = None,
 ) -> None:
     """Time MODEL, and find where its time, arithmetic and memory go."""
-    files = [text for item in inputs or () for text in (item, item.partition("=")[2]) if text]
-    o.check_outputs([json, report], model, *files)
+    o.check_outputs([json, report], model, *(inputs or ()))
     with ExitStack() as stack:
         chosen = (
             o.start_runtimes(stack, model, runtime, None, python, option)[0] if runtime or python or option else None

@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
 from typing import cast
 
 from modeldbg.errors import InputError
-from modeldbg.files import PathLike
+from modeldbg.files import PathLike, user_path
 from modeldbg.formats.base import Format
 from modeldbg.formats.detect import detect
 from modeldbg.graph import Model
@@ -21,12 +20,12 @@ def format_named(name: str) -> Format:
 
 
 def usual_runtime(model: Model | PathLike) -> str:
-    return _USUAL_RUNTIMES[model.format if isinstance(model, Model) else detect(Path(model).expanduser())]
+    return _USUAL_RUNTIMES[model.format if isinstance(model, Model) else detect(user_path(model))]
 
 
 def load(path: PathLike, signature: str | None = None) -> Model:
     """Read a model, telling its format by content. `signature` picks a TFLite entry point."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     model = format_named(detect(file)).read(file)
     try:
         for graph in model.graphs:

@@ -194,6 +194,12 @@ class Model:
     signatures: tuple[Signature, ...] = field(default=(), repr=False)
     metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)  # fit for JSON
     source: Any = field(default=None, repr=False)  # the parsed file, for its format's writer alone
+    beside: tuple[Path, ...] = field(default=(), repr=False)  # its other files, such as external weights
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """All that it is read from, none of which may be written over."""
+        return self.beside if self.path.is_dir() else (self.path, *self.beside)
 
     @property
     def name(self) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from modeldbg.errors import InputError, RuntimeFailure
-from modeldbg.files import PathLike
+from modeldbg.files import PathLike, user_path
 from modeldbg.graph import Graph, Model, Node, Value
 from modeldbg.runtimes.adapters.plugin import as_adapter
 from modeldbg.runtimes.adapters.serve import load_adapter
@@ -93,7 +93,7 @@ class Runtime:
         self.title, self.formats = self.adapter.TITLE or self.name, self.adapter.FORMATS
         self.options = dict(self.setup.options)
         self.options = self._merged(options)
-        self.python = str(Path(python).expanduser()) if python else None
+        self.python = str(user_path(python)) if python else None
         self.worker = self._new_worker() if named else InProcess(self.adapter)
         self._second: Worker | None = None
         self._last_run: Path | None = None  # the first worker's

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from modeldbg.errors import InputError
+from modeldbg.files import user_path
 from modeldbg.graph import Model, Value
 from modeldbg.tensors.conform import conform
 from modeldbg.tensors.images import ImageOptions, image_input, is_image, open_image, upright
@@ -123,7 +124,7 @@ class _Given:
         name, equals, rest = text.partition("=")
         if equals and key is None and not os.path.exists(text):  # noqa: PTH110 - Path.exists raises on long names
             key, text = self._input_named(name), rest
-        path = Path(text).expanduser()
+        path = user_path(text)
         self.sources.append(path)
         if is_image(path):
             self.pictures[self._claim(key, picture=True)] = open_image(path), path.name

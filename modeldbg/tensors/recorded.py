@@ -5,12 +5,12 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from modeldbg.errors import InputError
+from modeldbg.files import user_path
 from modeldbg.graph import Array, Model, Value
 from modeldbg.graph.structure import is_float
 from modeldbg.tensors.naming import Names
@@ -40,7 +40,7 @@ def open_recording(source: Any) -> Dump:
     if isinstance(source, Dump):
         return source
     if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
+        path = user_path(source)
         return replace(read_dump(path), name=path.resolve().name)
     if isinstance(source, Mapping):
         return from_mapping(source)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from modeldbg.files import PathLike, writing
+from modeldbg.files import PathLike, user_path, writing
 from modeldbg.graph import Array, Graph, Model, Quantisation, Tensor, Value
 from modeldbg.tensors.npz import FORMAT_VERSION, Facts, read_npz, write_npz
 from modeldbg.tensors.records.base import reading
@@ -27,10 +27,11 @@ class Trace(Mapping[str, Value]):
         runtime: str,
         borrowed: Iterable[int] = (),
         preparation: Iterable[str] = (),
+        sources: Iterable[Path] = (),
     ) -> None:
         self.model, self.runtime = model, runtime
         self.borrowed, self.preparation = tuple(borrowed), tuple(preparation)
-        self._values = values
+        self._values, self.sources = values, tuple(sources)
 
     def __getitem__(self, name: str) -> Value:
         return self._values[self._key(name)]
@@ -59,8 +60,8 @@ class Trace(Mapping[str, Value]):
         """A tensor as real numbers: dequantised, if it is quantised."""
         return self.model.graph.tensors[self._key(name)].real(self[name])
 
-    def save(self, path: PathLike, sources: Iterable[PathLike] = ()) -> None:
-        """Write a plain .npz, but never over the model or one of `sources`."""
+    def save(self, path: PathLike) -> None:
+        """Write a plain .npz, but never over the model or the files that its inputs came from."""
         header = {
             "format_version": FORMAT_VERSION,
             "model": self.model.name,
@@ -69,7 +70,7 @@ class Trace(Mapping[str, Value]):
             "borrowed": [int(getattr(node, "index", node)) for node in self.borrowed[:_MOST_NUMBERS]],
             "preparation": [shorten(line, 200) for line in self.preparation[:_MOST_LINES]],
         }
-        with writing(path, [self.model.path, *sources]) as file:
+        with writing(path, [*self.model.files, *self.sources]) as file:
             write_npz(file, self, header, {key: _facts(self.model.graph, key) for key in self})
 
     def _key(self, name: str) -> str:
@@ -96,7 +97,7 @@ def _facts(graph: Graph, key: str) -> Facts:
 
 def load_trace(path: PathLike, model: Model | None = None) -> Trace:
     """Read a saved trace. Without `model`, it knows its inputs, outputs and scales, but has no nodes."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     with reading(file):
         values, header, facts = read_npz(file)
         model = model or Model(header.get("format", "onnx"), Path(header.get("model", file)), (_outline(facts),))

@@ -74,7 +74,7 @@ def bundling(folder: Path, original: Model, sources: Iterable[Path]) -> Iterator
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; give a folder to write to.")
     nearest = next(parent for parent in (folder.absolute(), *folder.absolute().parents) if parent.exists())
-    sources = [*sources, *(original.path.parent / name for name in original.metadata.get("external_files", ()))]
+    sources = [*sources, *original.files]
     try:
         with tempfile.TemporaryDirectory(".partial", ".cut.", nearest, ignore_cleanup_errors=True) as scratch:
             bundle = Bundle(Path(scratch), original)

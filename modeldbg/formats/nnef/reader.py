@@ -33,9 +33,9 @@ class _Reader:
     def model(self) -> Model:
         main = self._graph(self.document.graph, 0, self.document.graph.name)
         metadata = {"version": self.document.version, "invalid": self.invalid, "absent_weights": self.absent}
-        return Model(
-            "nnef", self.path, (main, *self.bodies.values()), metadata={k: v for k, v in metadata.items() if v}
-        )
+        metadata = {name: value for name, value in metadata.items() if value}
+        graphs = (main, *self.bodies.values())
+        return Model("nnef", self.path, graphs, metadata=metadata, beside=tuple(self.files.found.values()))
 
     def _graph(self, parsed: Any, index: int, name: str) -> Graph:
         tensors: dict[str, Tensor] = {}

@@ -49,7 +49,9 @@ def read(path: Path) -> Model:
         "properties": {str(entry.key): str(entry.value) for entry in stored.metadata_props},
     }
     graphs = tuple(reader.graphs[index] for index in range(len(reader.graphs)))
-    return Model("onnx", path, graphs, metadata=metadata)
+    return Model(
+        "onnx", path, graphs, metadata=metadata, beside=tuple(path.parent / name for name in reader.external.usable())
+    )
 
 
 def _opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """Printing. Everything passes through here, so that a name from a model is always plain text."""
 
+import os
 import shutil
 import sys
 import textwrap
@@ -9,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from modeldbg.analysis.results import Progress, silent
+from modeldbg.errors import InputError
 from modeldbg.text import printable
 
 COLOURS = {"AGREE": "green", "OK": "green", "FAULT": "red", "OBSTACLE": "red", "INCONCLUSIVE": "yellow"}
@@ -50,7 +52,13 @@ def say(text: str) -> None:
     import typer
 
     word, space, rest = printable(text).partition(" ")
-    typer.echo((typer.style(word, fg=COLOURS[word], bold=True) if word in COLOURS else word) + space + rest)
+    try:
+        typer.echo((typer.style(word, fg=COLOURS[word], bold=True) if word in COLOURS else word) + space + rest)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python tries again as it exits
+        # After `| head`, the files are still to be saved, and the exit status must be the verdict's.
+        if not isinstance(error, BrokenPipeError):
+            raise InputError(f"Cannot print the result: {error.strerror}. Send it somewhere else.") from None
 
 
 @contextmanager
