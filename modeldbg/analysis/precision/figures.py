@@ -190,8 +190,10 @@ def weight_figures(study: Study) -> dict[str, WeightFigures]:
                 sqnr, least = float(_decibels(signal.sum(), noise.sum())), float(_decibels(signal, noise).min())
                 found[key] = WeightFigures(key, node.index, source.rounding.name, sqnr, True, least)
             elif not study.half and (stored := stored_weight(study.twin, key)):
-                sqnr = _expected_sqnr(study.constant(stored[0]), stored[1])
-                found[key] = WeightFigures(key, node.index, stored[1].name, sqnr, False)
+                if (weights := study.constant(stored[0])).any():  # zeros lose nothing
+                    found[key] = WeightFigures(
+                        key, node.index, stored[1].name, _expected_sqnr(weights, stored[1]), False
+                    )
     return found
 
 
