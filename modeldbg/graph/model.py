@@ -89,14 +89,15 @@ class Node:
     version: int = 1  # ONNX: the opset of its domain; TFLite: the op's version
     subgraphs: Mapping[str, int] = field(default_factory=dict)  # role, such as "body" -> index in `Model.graphs`
     captures: tuple[str, ...] = ()  # tensors that its subgraphs read from this graph
+    reads: tuple[str, ...] = field(init=False, repr=False)
+    writes: tuple[str, ...] = field(init=False, repr=False)
 
-    @cached_property
-    def reads(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(key for key in (*self.inputs, *self.captures) if key is not None))
-
-    @cached_property
-    def writes(self) -> tuple[str, ...]:
-        return tuple(key for key in self.outputs if key is not None)
+    def __post_init__(self) -> None:
+        # Set at once: every node is asked for them, and a cached property takes a lock.
+        vars(self).update(
+            reads=tuple(dict.fromkeys(filter(None, (*self.inputs, *self.captures)))),
+            writes=tuple(filter(None, self.outputs)),
+        )
 
     def __str__(self) -> str:
         return f"node {self.index} {self.op}"
@@ -135,6 +136,9 @@ class Graph:
     @cached_property
     def order(self) -> tuple[Node, ...]:
         """Execution order: the stored order, except that a node waits for its inputs."""
+        made_by = self.producer
+        if all(made_by[key].index < node.index for node in self.nodes for key in node.reads if key in made_by):
+            return tuple(self.nodes)
         waiting = [len(self.parents(node)) for node in self.nodes]
         ready = [index for index, count in enumerate(waiting) if not count]
         done: list[Node] = []
