@@ -189,11 +189,9 @@ def weight_figures(study: Study) -> dict[str, WeightFigures]:
                 signal, noise = _powers(exact, rounded, _output_axis(node.op, exact) if exact.ndim > 1 else None)
                 sqnr, least = float(_decibels(signal.sum(), noise.sum())), float(_decibels(signal, noise).min())
                 found[key] = WeightFigures(key, node.index, source.rounding.name, sqnr, True, least)
-            elif not study.half and (stored := stored_weight(study.twin, key)):
-                if (weights := study.constant(stored[0])).any():  # zeros lose nothing
-                    found[key] = WeightFigures(
-                        key, node.index, stored[1].name, _expected_sqnr(weights, stored[1]), False
-                    )
+            elif not study.half and (stored := stored_weight(study.twin, key)) and study.constant(key).any():
+                sqnr = _expected_sqnr(study.constant(stored[0]), stored[1])
+                found[key] = WeightFigures(key, node.index, stored[1].name, sqnr, False)
     return found
 
 

@@ -45,13 +45,15 @@ def assess_against(
     return replace(result, verdict="fault" if result.findings else "inconclusive", notes=[doubt, *result.notes])
 
 
-def with_precision(found: Comparison, inputs: Inputs, progress: Progress = silent) -> Comparison:
+def with_precision(
+    found: Comparison, inputs: Inputs, progress: Progress = silent, seconds: float = _SECONDS
+) -> Comparison:
     """`found` with what narrow types cost, if it compares a float model with a narrow one. Otherwise `found`."""
     runs = found.runs
     if runs is None or runs.second.failure or not _is_narrower(runs.second.plan, found.plan):
         return found
     original = Original(runs, narrow_first=False)
-    result = assess(original.study(), inputs, None, _SECONDS, progress)
+    result = assess(original.study(), inputs, None, seconds, progress)
     study, name = result.study, result.model.name
 
     def counterparts(indices: Iterable[int]) -> tuple[int, ...]:
