@@ -9,6 +9,7 @@ from modeldbg.tensors.records import Record
 from modeldbg.tensors.records.armnn import OWN_LAYERS
 
 _POSITION = re.compile(r"(input|output)s?(?:[ _]?tensor)?[ _\[]*(\d+)\]?", re.IGNORECASE)
+_SERVED = re.compile(r"serving_default_(.+):0")
 _TRTEXEC_LONGEST = 150
 
 
@@ -81,6 +82,8 @@ class Names:
         for node in (node for node in self.graph.nodes if node.name):
             yield from ((f"{node.name}:{slot}" if slot else node.name, key) for slot, key in enumerate(node.writes))
         yield from ((key[:-2], key) for key in self.graph.tensors if key.endswith(":0"))
+        # A converter drops the signature, but its argument names live on inside those of the inputs.
+        yield from ((found[1], key) for key in self.graph.inputs if (found := _SERVED.fullmatch(key)))
         yield from ((f"{key}:0", key) for key in (*self.graph.inputs, *self.graph.outputs))
 
     @cached_property

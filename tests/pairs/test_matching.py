@@ -135,3 +135,12 @@ def test_one_matching_serves_further_inputs(tmp_path):
         result = compare_models(runs.first.plan, runs.second.plan, inputs, matching=runs.matching)
         assert result.runs.matching is runs.matching
         assert [(finding.cause, finding.nodes) for finding in result.findings] == [("bias.dropped", (3,))]
+
+
+def test_one_input_file_serves_a_source_and_its_conversion(tmp_path):
+    served = two_inputs(tmp_path / "a.onnx", ("serving_default_a:0", "serving_default_b:0"))
+    a, b = np.random.default_rng(0).normal(size=(2, 1, 16)).astype(np.float32)
+    np.savez(tmp_path / "inputs.npz", b=b, a=a)
+    result = modeldbg.compare(served, two_inputs(tmp_path / "b.onnx"), tmp_path / "inputs.npz")
+    assert result.verdict == "agree"
+    np.testing.assert_array_equal(result.reference["serving_default_a:0"], a)
