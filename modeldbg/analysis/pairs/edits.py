@@ -90,6 +90,8 @@ def _attribute_wording(node: Node, call: Call, params: Mapping[str, Any]) -> tup
     op = shorten(node.op)
     if list(params) == ["clamp"] and not np.isfinite(params["clamp"] or np.inf).any():
         return "activation.dropped", f"{op} has lost its fused activation (the ReLU clamp)"
+    if list(params) == ["clamp"] and not np.isfinite(call.get("clamp") or np.inf).any():
+        return "activation.extra", f"{op} has gained a fused activation (a ReLU clamp to {_plain(params['clamp'])})"
     if list(params) == ["clamp"]:
         return (
             "activation.changed",
