@@ -42,6 +42,13 @@ PRESS = """(root, key) => new Promise((done) => {
     root.dispatchEvent(new KeyboardEvent("keydown", { key }));
 })"""
 
+BARE = """async (kernel) => {
+    const start = performance.now();
+    await kernel.requestExecute({ code: "", silent: true }).done;
+    await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+    return performance.now() - start;
+}"""
+
 
 def opening(browser: Browser, report: Path) -> tuple[float, Locator]:
     """The least time from navigation to the first full picture, in fresh pages, and the last of those pages."""
@@ -95,13 +102,17 @@ def main() -> None:
             "select a diff of 1x64x512x512": (f"compare({str(image)!r})", "ArrowUp"),
             "select a diff of 4096x4096": (f"compare({str(square)!r})", "ArrowUp"),
         }
+        bare: list[float] = []
         with Jupyter(folder) as jupyter:
             for number, (label, (call, key)) in enumerate(work.items()):
                 page = new_page(browser, 1400, 1100)
                 notebook = jupyter.open(page, f"{number}.ipynb", [f"import modeldbg\nmodeldbg.{call}"])
                 rows.append([f"JupyterLab: {label}", pressing(notebook.view(0), key, 5), 100, "", ""])
-                page.evaluate(f"{notebook.PANEL}.sessionContext.shutdown()")
+                kernel = page.evaluate_handle(f"{notebook.PANEL}.sessionContext.session.kernel")
+                bare.append(statistics.median(kernel.evaluate(BARE) for _ in range(5)))
+                kernel.evaluate("kernel => kernel.shutdown()")
                 page.context.close()
+    rows.append(["JupyterLab: an empty request and a frame, for scale", statistics.median(bare), "", "", ""])
     print_table(["Work", "ms", "Target", "Netron, ms", "Times faster"], rows)
     print(f"The widget's bundle is {len(assets.script('widget').encode()) / 1000:.0f} KB, against a target of 200.")
 

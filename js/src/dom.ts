@@ -15,6 +15,14 @@ export function fill<T extends Element>(element: T, ...children: Child[]): T {
   return element;
 }
 
+/** As `fill`, but what looks the same is left in place, which spares a layout. It must also act the same. */
+export function refill(element: Element, ...children: Node[]): void {
+  const old = element.childNodes;
+  if (old.length !== children.length || children.some((child, i) => !child.isEqualNode(old[i]))) {
+    fill(element, ...children);
+  }
+}
+
 /** A sentence in which backticks mark code. */
 export function prose(text: string): Child {
   const parts = text.split(/`([^`]+)`/);

@@ -44,9 +44,10 @@ function verdict(session: Session): HTMLElement {
   // A comparison's headline is a finding, so it follows the one that was visited last.
   let shown = coverage ? findings[0] : undefined;
   const update = () => {
-    shown &&= session.finding ?? shown;
-    const finding = shown;
+    const finding = shown && (session.finding ?? shown);
     element.hidden = !session.compared;
+    if (finding === shown && element.firstChild) return;
+    shown = finding;
     const place = finding && findings.length > 1 &&
       h("span.faint", `${findings.indexOf(finding) + 1} of ${findings.length}  `);
     const text = finding ? link(finding.summary, () => session.visit(finding), "Go to this finding") : headline;
@@ -87,7 +88,8 @@ export function activity(session: Session): HTMLElement {
     else timer = (clearTimeout(timer), element.classList.remove("slow"), undefined);
     if (progress) [bar.value, bar.max] = progress;
     else bar.removeAttribute("value");
-    waiting.textContent = progress ? `Running node ${progress[0]} of ${progress[1]}` : "Waiting for Python";
+    const source = session.source.live ? "Waiting for Python" : "Unpacking";
+    waiting.textContent = progress ? `Running node ${progress[0]} of ${progress[1]}` : source;
     const dismiss = () => (session.error = "", session.emit("work"));
     if (error.firstChild?.textContent !== session.error) {
       fill(error, session.error && h("span", session.error), session.error && link("Dismiss", dismiss));

@@ -46,7 +46,7 @@ function embeddedSource({ absent, model }: Contents, elements: HTMLElement[]): S
       if (element && String(element[0]) === String(index)) return element[1];
       const kept = element
         ? `This report explains only the worst element, ${indexText(element[0])}: press W to go there.`
-        : "A report explains only the worst element of a faulty node, and only if that takes no weights.";
+        : "A report explains only the worst element of its first faulty nodes, and only if that takes no weights.";
       return `${kept} The workbench in a notebook explains any element.`;
     },
   };

@@ -27,7 +27,14 @@ export class Strip {
     });
     this.#surface.canvas.ariaLabel = "Nodes in execution order";
     fill(this.element, this.#legend, this.#surface.element);
-    for (const topic of ["selection", "pause", "colouring"] as const) session.on(topic, () => this.#update());
+    let compared = session.compared;
+    this.#update();
+    session.on("colouring", () => this.#update());
+    session.on("selection", () => this.#surface.invalidate());
+    session.on("pause", () => {
+      if (compared !== session.compared) this.#update();
+      compared = session.compared;
+    });
   }
 
   get #figure(): Figure | undefined {
@@ -49,7 +56,7 @@ export class Strip {
   #update(): void {
     const figure = this.#figure;
     this.element.classList.toggle("plain", !figure && !this.#compared);
-    if (figure) fill(this.#legend, `${figure.title} by node${figure.unit && `, ${figure.unit}`}`);
+    if (figure) fill(this.#legend, `By node: ${figure.title}${figure.unit && `, ${figure.unit}`}`);
     else if (!this.#compared) fill(this.#legend);
     else {
       const keys = [
@@ -132,12 +139,10 @@ export class Strip {
     }
     if (selected === null) return;
     const span = Math.max(this.#pitch, 4);
-    pen.fillStyle = `${theme.accent}14`;
     pen.lineWidth = 1.25;
     pen.strokeStyle = theme.accent;
     pen.beginPath();
     pen.roundRect(this.#left + (main.rank[selected] + 0.5) * this.#pitch - span / 2 - 0.5, 2, span + 1, height - 5, 2);
-    pen.fill();
     pen.stroke();
   }
 }

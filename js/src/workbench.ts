@@ -7,7 +7,7 @@ import { GraphPane } from "./graph/pane.ts";
 import { activity, header } from "./header.ts";
 import { Session } from "./session.ts";
 import { Strip } from "./strip.ts";
-import style from "./style.css" with { type: "text" };
+import { SHEET } from "./style/sheet.ts";
 import { Tabs } from "./tabs/tabs.ts";
 import { TensorState } from "./tensor/state.ts";
 import { TensorView } from "./tensor/view.ts";
@@ -29,12 +29,13 @@ export function mount(host: HTMLElement, scene: Scene, source: Source, pause: Pa
   listenForKeys(root, commands);
   const details = (view || tabs) && h("div.details", view?.element, view && tabs && splitter(root, "y"), tabs?.element);
   root.classList.add(`only-${scene.part}`, view ? "with-values" : "without-values");
-  root.append(h("style", style), activity(session));
+  root.append(h("style", SHEET), activity(session));
   if (pane) root.append(header(session, commands, pane.finder));
   if (pane && tabs && session.main.nodes.length) root.append(new Strip(session, () => pane.colouring).element);
   root.append(h("main", pane?.element, pane && details && splitter(root, "x"), details));
   root.classList.toggle("paired", !!scene.other);
   if (pane) root.style.setProperty("--natural", `${Math.max(pane.naturalWidth, 300)}px`);
+  if (pane) root.style.setProperty("--tall", `${pane.naturalHeight}px`);
   host.append(root);
 
   if (pane) openOn(session, selected);

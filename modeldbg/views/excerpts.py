@@ -15,6 +15,7 @@ from modeldbg.views.wire import Json
 # The most that one excerpt takes before compression, in bytes.
 FAULTY, END, OTHER = 2_400_000, 900_000, 40_000
 MOST_OTHERS = 1500
+MOST_EXPLAINED = 12  # each takes several replays
 THUMBNAIL, MOST_THUMBNAILS = 32, 16
 CLOSE_UP = 48  # the side of the exact patch around the worst element, where its slice is too large to keep
 _CONSTANTS_ARE_SETTINGS = ("resize", "pool", "reduce", "selection")
@@ -26,6 +27,7 @@ class Wish:
 
     ref: Ref
     most: int
+    explained: bool = False  # with the arithmetic of its worst element
 
 
 def wishes(subject: Subject) -> list[Wish]:
@@ -48,7 +50,7 @@ def wishes(subject: Subject) -> list[Wish]:
             bases = subject.bases(graph.index, key)
             # Others keep the accumulated error alone: their local one is rounding, and takes a replay to get.
             first, rest = (next(iter(bases), None), bases[1:]) if most == FAULTY else (min(bases, default=None), [])
-            found.append(Wish(Ref(graph.index, key, first), most))
+            found.append(Wish(Ref(graph.index, key, first), most, key in faulty[:MOST_EXPLAINED]))
             found += [Wish(Ref(graph.index, key, basis), END) for basis in rest]
             if key in graph.outputs or most == FAULTY:
                 found.append(Wish(Ref(graph.index, key, first, classes=True), END))
@@ -74,8 +76,8 @@ def excerpt(source: Source, wish: Wish, size: int) -> Json | None:
         return opened.summary | _values(opened, size, True) if opened.axes.channel is not None else None
     kept = opened.summary | _values(opened, size, wish.most == FAULTY)
     kept["statistics"] = source.statistics(ref, 48 if wish.most == OTHER else 96)
-    if wish.most == FAULTY and (stages := _explained(source, ref, opened.summary["worst"])):
-        kept["element"] = (opened.summary["worst"], stages)
+    if wish.explained and (accounts := _explained(source, ref, opened.summary["worst"])):
+        kept["element"] = (opened.summary["worst"], accounts)
     return kept
 
 

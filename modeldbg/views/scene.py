@@ -76,7 +76,8 @@ def _run_shapes(subject: Subject) -> dict[str, Json]:
     assert subject.model is not None
     values = subject.values
     return {
-        key: seen_as(values[key])
+        # A precision study holds quantised tensors as real numbers.
+        key: seen_as(values[key]) | ({"dtype": t.dtype.name} if t.quantisation and t.dtype else {})
         for key, t in subject.model.graph.tensors.items()
         if (t.dtype is None or t.shape is None or not all(isinstance(size, int) for size in t.shape)) and key in values
     }

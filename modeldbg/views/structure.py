@@ -19,7 +19,9 @@ def model_json(plan: Plan, shapes: Mapping[str, Json]) -> Json:
     model = plan.model
     known = [dict(shapes) if graph is model.graph else {} for graph in model.graphs]
     tensors = ((key, t, graph.index) for graph in model.graphs for key, t in graph.tensors.items())
-    if any(t.shape is None and t.kind == "tensor" and key not in known[index] for key, t, index in tensors):
+    if any(
+        (t.shape is None or t.dtype is None) and "dtype" not in known[index].get(key, ()) for key, t, index in tensors
+    ):
         for index, inferred in enumerate(_inferred(model)):
             known[index] = inferred | {key: inferred.get(key, {}) | seen for key, seen in known[index].items()}
     graphs = [_graph(plan, graph, known[graph.index]) for graph in model.graphs]

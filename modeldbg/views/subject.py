@@ -131,13 +131,19 @@ class Subject:
         return {key: known[key] for key in node.reads if key in known}
 
     def quantised(self, graph: int, key: str) -> Tensor | None:
-        """The record that says how a tensor is quantised: its own, or its counterpart's in the second model."""
+        """The record that gives a tensor's grid: its own, that of its Q/DQ pair, or its counterpart's."""
         if self.model is None:
             return None
-        candidates = [model.graphs[graph].tensors.get(key) for model in (self.plan.model, self.model)]
+        places = [(model.graphs[graph], key) for model in (self.plan.model, self.model)]
         if self.comparison and (other := self.comparison.other):
-            candidates += [other.graph.tensors.get(p.other_key) for p in self.comparison.pairs if p.key == key]
-        return next((tensor for tensor in candidates if tensor and tensor.quantisation), None)
+            places += [(other.graph, pair.other_key) for pair in self.comparison.pairs if pair.key == key]
+        for owner, name in places:
+            near = filter(None, [owner.producer.get(name), *owner.consumers.get(name, ())])
+            keys = [name, *(k for node in near if node.family == "quantise" for k in (node.inputs[0], *node.writes))]
+            for tensor in (owner.tensors.get(k or "") for k in keys):
+                if tensor and tensor.quantisation:
+                    return tensor
+        return None
 
     def _own(self, graph: int, key: str) -> dict[str, Value]:
         if self.debugger and self._is_live(graph, key):

@@ -62,6 +62,8 @@ class Workbench(anywidget.AnyWidget):
     def _receive(self, _: object, request: Json, buffers: object) -> None:
         try:
             self.send({"id": request["id"]}, [pack(self._answer(request))])
+        except KeyboardInterrupt:
+            self.send({"id": request["id"], "error": "Interrupted."})
         except Exception as error:
             # Nobody sees what a message handler prints, so the page shows it.
             text = str(error) if isinstance(error, ModeldbgError) else f"{type(error).__name__}: {error}"

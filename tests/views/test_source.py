@@ -97,6 +97,16 @@ def test_a_quantised_tensor_has_its_grid_and_real_figures():
     assert found["sides"]["reference"]["high"] == pytest.approx(trace.real(key).max())
 
 
+def test_both_sides_of_a_quantise_pair_have_its_grid():
+    trace = modeldbg.run(modeldbg.sample("classifier_qdq.onnx"), modeldbg.sample("triangle.png"))
+    graph, source = trace.model.graph, Source(subject_of(trace))
+    conv = next(node for node in graph.nodes if node.op == "Conv")
+    [quantise] = graph.children(conv)
+    step = graph.tensors[quantise.inputs[1]].data
+    for node in (conv, quantise, *graph.children(quantise)):
+        assert source.statistics(Ref(0, node.outputs[0]))["grid"]["step"] == step
+
+
 def test_a_class_map_holds_each_sides_winner():
     sides = Source(subject_of(upscale())).open(Ref(0, "upscaled", classes=True)).sides
     np.testing.assert_array_equal(sides.arrays["suspect"][..., 0], upscale().suspect["upscaled"].argmax(-1))

@@ -9,6 +9,7 @@ import type { Box, Drawing, Graph } from "./graph.ts";
 import { HEIGHT, WIDTH } from "./layout.ts";
 
 const READABLE = 0.5; // the zoom below which text is left out
+const SPECKS = 0.03; // and below which boxes touch, so that edges are too
 const TURN = 18; // the height in which a long edge leaves or joins its lane
 
 export interface Picture {
@@ -26,7 +27,7 @@ export function paintGraph(pen: Pen, picture: Picture): void {
   pen.scale(view.zoom, view.zoom);
   pen.translate(-view.left, -view.top);
   pen.lineWidth = Math.max(1.2, 0.5 / view.zoom);
-  paintEdges(pen, picture, theme.edge, () => true);
+  if (view.zoom > SPECKS) paintEdges(pen, picture, theme.edge, () => true);
   pen.lineWidth *= 1.5;
   paintEdges(pen, picture, theme.accent, (from, to) => selected.has(from) || selected.has(to));
   const { x, y } = drawing;
@@ -135,7 +136,9 @@ function paintText(pen: Pen, picture: Picture, box: Box, look: Look, left: numbe
   write(pen, look.mark, right, upper, ink ?? blend([look.colour, theme.ink], 0.25), "right");
   write(pen, folded, right, lower, faint, "right");
   const taken = folded ? pen.measureText(folded).width + 4 : 0;
-  squeeze(pen, tensor && brief(tensor) || graph.nameOf(box.node), left + 5, lower, WIDTH - 10 - taken, faint);
+  const more = graph.nodes[box.node].outputs.length - 1;
+  const made = tensor && brief(tensor) && brief(tensor) + (more > 0 ? `, +${more}` : "");
+  squeeze(pen, made || graph.nameOf(box.node), left + 5, lower, WIDTH - 10 - taken, faint);
   pen.font = `600 10.5px ${FONT}`;
   squeeze(pen, graph.nodes[box.node].op, start, upper, room, strong);
 }

@@ -52,6 +52,10 @@ export class GraphPane {
     return this.#views.reduce((sum, view) => sum + Math.min(view.graph.drawing.right + 40, 600), 0);
   }
 
+  get naturalHeight(): number {
+    return Math.max(...this.#views.map((view) => view.graph.drawing.bottom)) + 90;
+  }
+
   #column(view: GraphView, path: HTMLElement): HTMLElement {
     const zoom = h(
       "div.zoom",

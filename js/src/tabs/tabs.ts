@@ -1,6 +1,6 @@
 // The tabs under the heatmaps. Only the open one is computed.
 
-import { button, type Child, fill, h } from "../dom.ts";
+import { button, type Child, fill, h, refill } from "../dom.ts";
 import { newestOnly, type Session } from "../session.ts";
 import type { Table } from "../table.ts";
 import type { TensorData } from "../tensor/data.ts";
@@ -109,7 +109,7 @@ export class Tabs {
       if (count) element.append(h("span.count", String(count)));
       return Object.assign(element, { role: "tab", ariaSelected: String(title === open.title) });
     });
-    fill(this.#list, ...buttons);
+    refill(this.#list, ...buttons);
     this.#run(async () => {
       const content = await open.content();
       if (open !== this.#open || content[0] === this.#body.firstChild) return;

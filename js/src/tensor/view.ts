@@ -69,7 +69,7 @@ export class TensorView {
     const { data, session: { scene: { names, model } } } = this.state;
     if (!data!.compared) return ["", ""];
     if (layer === "reference") {
-      return ["Reference", data!.summary.basis === "local" ? "on the suspect's inputs" : names[0]];
+      return ["Reference", data!.summary.basis === "local" ? "on the same inputs" : names[0]];
     }
     if (layer === "replay") return ["Replay", "under the proven cause"];
     if (layer === "suspect") return ["Suspect", names[1]];
