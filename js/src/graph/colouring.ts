@@ -21,7 +21,8 @@ export interface Look {
 
 const MARKS: Record<Status, string> = { fault: "✕", inconclusive: "?", borrowed: "b", agree: "✓", unchecked: "–" };
 const PLAIN: Look = { colour: palette.status.neutral, strength: 0.06, mark: "" };
-const HEAT = [palette.local, palette.status.inconclusive, palette.status.fault];
+// Not a verdict's colours: the slowest or noisiest node need not be at fault.
+const HEAT = [palette.local, palette.accumulated];
 
 /** Relative errors are drawn on a log scale from 10^floor to 1. Quantised models never come near float rounding. */
 export function errorFloor(checks: Check[]): number {

@@ -133,7 +133,7 @@ function paintText(pen: Pen, picture: Picture, box: Box, look: Look, left: numbe
   const room = right - start - (look.mark ? pen.measureText(look.mark).width + 4 : 0);
   const folded = foldedText(graph, box);
   write(pen, number, left + 5, upper + 0.5, faint);
-  write(pen, look.mark, right, upper, ink ?? blend([look.colour, theme.ink], 0.25), "right");
+  write(pen, look.mark, right, upper, ink ?? blend([look.colour, theme.ink], 0.25 + look.strength / 2), "right");
   write(pen, folded, right, lower, faint, "right");
   const taken = folded ? pen.measureText(folded).width + 4 : 0;
   const more = graph.nodes[box.node].outputs.length - 1;
