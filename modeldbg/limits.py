@@ -31,5 +31,5 @@ def check_size(shape: Iterable[int], itemsize: int, what: str) -> None:
     if needed > allowed:
         raise InputError(
             f"{what} of shape {sizes} would take {needed / 2**30:,.1f} GiB, past the limit of "
-            f"{allowed / 2**30:,.1f} GiB. If that size is meant, raise MODELDBG_MAX_TENSOR_BYTES."
+            f"{allowed / 2**30:,.3g} GiB. If that size is meant, raise MODELDBG_MAX_TENSOR_BYTES."
         )

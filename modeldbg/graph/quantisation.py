@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from modeldbg.errors import InputError
+
 
 @dataclass(frozen=True, eq=False)
 class Quantisation:
@@ -35,10 +37,18 @@ class Quantisation:
         """Arrange `scale` or `zero_point` so that it broadcasts against a tensor of `shape`."""
         if values.size == 1:
             return values.reshape(())
-        if self.block_size:
-            return values.take(np.arange(shape[self.axis]) // self.block_size, self.axis)
         # Some files give a bias the axis of its weights; a vector has only one to choose.
         axis = self.axis % len(shape) if len(shape) > 1 else 0
+        blocks = tuple(
+            -(-size // (self.block_size or 1)) if place == axis else size for place, size in enumerate(shape)
+        )
+        if (values.shape != blocks) if self.block_size else (values.size,) != blocks[axis : axis + 1]:
+            raise InputError(
+                f"a tensor of shape {list(shape)} has scales of shape {list(values.shape)} for its axis {axis}, which "
+                "do not fit. `modeldbg inspect` looks for the cause."
+            )
+        if self.block_size:
+            return values.take(np.arange(shape[axis]) // self.block_size, axis)
         return values.reshape((-1,) + (1,) * (len(shape) - axis - 1))
 
     def dequantise(self, stored: NDArray[Any]) -> NDArray[np.float32]:

@@ -25,7 +25,9 @@ class NodeError(ModeldbgError):
         self.node, self.path, self.unsupported = node, tuple(path), isinstance(cause, Unsupported)
         self.reason = str(cause) or type(cause).__name__
         where = "".join(f"{part} > " for part in path)
-        super().__init__(f"{where}{node} {'cannot be run' if self.unsupported else 'failed'}: {self.reason}")
+        # NumPy's words, such as "tuple index out of range", are no help by themselves.
+        hint = "" if isinstance(cause, ModeldbgError) else ". Its inputs or options do not fit: try `modeldbg inspect`."
+        super().__init__(f"{where}{node} {'cannot be run' if self.unsupported else 'failed'}: {self.reason}{hint}")
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from random import Random
 
 import modeldbg
 from modeldbg.formats import usual_runtime
+from modeldbg.views.terminal.trace import text
 from tests.bad_input.mutations import damage
 from tests.bad_input.originals import originals
 
@@ -78,8 +79,6 @@ def drive(command, original, path, folder, random):
             result = modeldbg.inspect(model, kept(runtime))
         case "run":
             result = modeldbg.run(model, inputs)
-            from modeldbg.views.terminal.trace import text
-
             text(result)
             result.save(folder / "out.npz")
         case "compare" if original.role == "recording":
@@ -100,7 +99,9 @@ def drive(command, original, path, folder, random):
             result = modeldbg.debug(model)
             result.resume()
         case "sweep":
-            result = modeldbg.sweep(model, kept(runtime), [inputs], workers=1)
+            result = modeldbg.sweep(
+                model, kept(runtime), [inputs] if inputs else 2, workers=1, checkpoint=False, seconds=0.02
+            )
         case "load_trace":
             result = modeldbg.load_trace(path)
     repr(result)

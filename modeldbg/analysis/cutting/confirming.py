@@ -50,11 +50,12 @@ def confirm(bundle: Bundle, cut: Excerpt, runtime: Runtime, strict: bool = False
         observed = None
     else:
         found = Confirmation("unchecked", runtime.label, "it runs, but modeldbg cannot say what it should give")
-    if expected:
-        region = Region(plan, plan.model.graph.order, inputs, {key: (observed or expected)[key] for key in expected})
+    # An output may also be an input or a constant, which only the script need look at.
+    if made := {key: (observed or expected)[key] for key in expected if key in plan.model.graph.producer}:
+        region = Region(plan, plan.model.graph.order, inputs, made)
         judgement = region.judgement
         wrong = judgement.differing if strict or judgement.status == "fault" else ()
-        tolerances = {key: _tolerance(region, key, gap, key in wrong) for key, gap in gaps(region, expected).items()}
+        tolerances |= {key: _tolerance(region, key, gap, key in wrong) for key, gap in gaps(region, expected).items()}
         if observed and (wrong or judgement.status == "agree"):
             found = Confirmation("wrong" if wrong else "agrees", runtime.label, "")
         elif observed:

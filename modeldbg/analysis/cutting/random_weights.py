@@ -103,7 +103,7 @@ class Randomiser:
     def _positive(self, value: Array) -> Array:
         """The factors depend on the shape alone, so a bias's scales stay in proportion to its weights'."""
         factors = np.random.default_rng([self.seed, value.size]).uniform(0.5, 1.5, value.shape)
-        middle = np.exp(np.log(value[value > 0].astype(np.float64)).mean()) if value.any() else 1.0
+        middle = np.exp(np.log(value[value > 0].astype(np.float64)).mean()) if (value > 0).any() else 1.0
         exact = value.size > 1 and value.min() != value.max()
         return np.asarray((middle if exact else _rough_size(np.asarray(middle))) * factors).astype(value.dtype)
 
@@ -146,7 +146,7 @@ def _setting_inputs(graph: Graph, node: Node) -> Iterator[str]:
 
 def _rough_size(values: Array) -> float:
     """The root mean square, to the nearest power of two."""
-    size = float(np.sqrt(np.mean(np.square(values, dtype=np.float64))))
+    size = float(np.sqrt(np.mean(np.square(values, dtype=np.float64)))) if values.size else 0
     return 2.0 ** round(math.log2(size)) if 0 < size < math.inf else 1.0
 
 

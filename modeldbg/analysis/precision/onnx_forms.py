@@ -79,7 +79,10 @@ def dynamic_tensors(graph: Graph, values: Mapping[str, Value]) -> Iterator[Tenso
             tensor, known = graph.tensors[node.writes[0]], tuple(values[key] for key in node.writes[1:])
             details = {**tensor.details, "dynamic": known}
             yield replace(tensor, dtype=known[1].dtype, quantisation=Quantisation.of(*known), details=details)
-        elif node.op in _ON_LEVELS and (weights := graph.tensors[node.reads[1]]).constant and not weights.quantisation:
+        elif node.op in _ON_LEVELS and len(node.reads) > 1:
+            weights = graph.tensors[node.reads[1]]
+            if not weights.constant or weights.quantisation:
+                continue
             scale, zero = _weight_scale(graph, node), stored(graph, (*node.inputs, None, None)[3])
             axis = 0 if node.family == "conv" else weights.data.ndim - 1
             if scale is not None and scale.size in (1, weights.data.shape[axis]):

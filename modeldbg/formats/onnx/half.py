@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from modeldbg.errors import InputError
 from modeldbg.formats.binding import Op, Site
 from modeldbg.formats.onnx.values import dtype_of
 from modeldbg.graph import Array, Value
@@ -22,6 +23,8 @@ def in_float32(op: Op) -> Op:
         for value in inputs:
             if value is not None and value.dtype in _HALVES:
                 return _run_widened(op, site, inputs)
+            if value is not None and value.dtype.kind == "c":
+                raise InputError(f"it is fed {value.dtype}, and ONNX has no complex arithmetic. Export the model again")
         return op(site, *inputs)
 
     return run

@@ -130,10 +130,13 @@ def _attribute(node: Node, name: str, value: Any) -> AttributeProto:
     """The schema decides the type, since an edit may give 1 for 1.0, and an empty list has none."""
     schema = schema_of(node.op, node.version, node.domain)
     kind: Any = int(cast(Any, schema.attributes[name].type)) if schema and name in schema.attributes else None
-    if isinstance(value, list | tuple):
-        items = [_stored_value(item, kind == AttributeProto.FLOATS) for item in value]
-        return helper.make_attribute(name, items, attr_type=None if items else kind or AttributeProto.INTS)
-    return helper.make_attribute(name, _stored_value(value, kind == AttributeProto.FLOAT))
+    try:
+        if isinstance(value, list | tuple):
+            items = [_stored_value(item, kind == AttributeProto.FLOATS) for item in value]
+            return helper.make_attribute(name, items, attr_type=None if items else kind or AttributeProto.INTS)
+        return helper.make_attribute(name, _stored_value(value, kind == AttributeProto.FLOAT))
+    except (AssertionError, TypeError, ValueError):
+        raise InputError(f"{node} has the wrong type of value for its attribute {name!r}. Correct it.") from None
 
 
 def _stored_value(value: Any, real: bool) -> Any:

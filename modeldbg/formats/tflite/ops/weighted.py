@@ -49,6 +49,8 @@ class Product:
     def run(self, site: Site, x: Array, weights: Array, bias: Array | None) -> Array:
         if x.dtype.kind in "iu":
             return self._in_integers(site, x, weights, bias)
+        if any(value is not None and value.dtype.kind == "c" for value in (x, weights, bias)):
+            raise InputError("it is fed complex numbers, which it does not take. Export the model again")
         if weights.dtype.kind in "iu" and not quantised(site, 1):
             raise InputError("its weights are integers with no scale, or a scale of zero. Quantise the model again")
         if quantised(site, 1):

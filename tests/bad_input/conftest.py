@@ -1,0 +1,35 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def start(tmp_path, tmp_path_factory):
+    """Starts the real command line in `tmp_path`. It must leave nothing in its temporary folder."""
+    scratch = tmp_path_factory.mktemp("scratch")
+
+    def started(*words, environment=(), **options):
+        variables = {**os.environ, "TMPDIR": str(scratch), **dict(environment)}
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+        return subprocess.Popen(
+            [sys.executable, "-m", "modeldbg", *map(str, words)], cwd=tmp_path, env=variables, **options
+        )
+
+    started.scratch = scratch
+    yield started
+    assert not list(scratch.iterdir())
+
+
+@pytest.fixture
+def refusal(start):
+    """The one line of a command that must end as bad input does."""
+
+    def refused(*words, **options):
+        process = start(*words, **options)
+        (line,) = process.communicate(timeout=120)[1].splitlines()
+        assert process.returncode == 2 and line.startswith("error: ") and "a bug in" not in line, line
+        return line
+
+    return refused
