@@ -39,7 +39,7 @@ class Agenda:
         offers = [(case, hypothesis) for case in search.cases for hypothesis in hypotheses(case)]
         usual, common, rare = list[Offer](), list[Offer](), list[Offer]()
         for offer in offers:
-            (usual if inquiry.is_usual(offer[1].description) else rare if offer[1].rare else common).append(offer)
+            (usual if inquiry.proven[offer[1].description] else rare if offer[1].rare else common).append(offer)
         fed = [key for key in inquiry.unverified if any(key in node.reads for node in search.suspects)]
         yield from self._together(usual)
         yield from harness.theories(search.region.graph, inquiry.unverified, fed, rare=False)

@@ -20,6 +20,7 @@ from modeldbg.graph import Node, Value, overlay
 from modeldbg.interpreter import NodeError
 
 SECONDS = 30.0
+_USUAL = 2  # once a cause has been proven this often, a further match for it ends the search
 
 
 @dataclass
@@ -37,10 +38,6 @@ class Inquiry:
     @cached_property
     def deadline(self) -> float:
         return time.monotonic() + self.seconds
-
-    def is_usual(self, description: str) -> bool:
-        """Whether a cause has been proven so often that a further match for it ends a search."""
-        return self.proven[description] >= 3
 
 
 class Search:
@@ -61,22 +58,24 @@ class Search:
 
     def run(self) -> None:
         inquiry, started = self.inquiry, time.monotonic()
-        # However little time is left, a cause that is proven elsewhere gets its turn.
         deadline = max(inquiry.deadline, started + 0.05)
         for count, theory in enumerate(Agenda(self)):
             inquiry.progress(f"Trying causes for {self.suspects[-1]}", count, 0)
+            # However little time is left, a cause that is proven elsewhere gets its turn.
+            if time.monotonic() > deadline and (
+                self.matches or not self.direct or not inquiry.proven[theory.description]
+            ):
+                self.complete = False
+                return
             if any(theory.extends(match.theory) for match in self.matches):
                 continue
             if (outcome := self._try(theory)) and outcome.matched:
-                if inquiry.is_usual(theory.description):
+                if inquiry.proven[theory.description] >= _USUAL:
                     return
                 if not self.direct:
                     # Look further in case another cause fits as well, which is likelier under noise.
                     share = 2.0 if outcome.fit == IN_BAND else 0.25
                     deadline = min(deadline, time.monotonic() + share * (2 + time.monotonic() - started))
-            if time.monotonic() > deadline:
-                self.complete = False
-                return
 
     def _try(self, theory: Theory) -> Outcome | None:
         region, nodes, given = self.region, self.region.nodes, theory.given

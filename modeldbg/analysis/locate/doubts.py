@@ -105,9 +105,7 @@ def _without_coarse_rounding(case: Investigation, open_: list[tuple[Region, Find
     near = [(r, f) for r, f in open_ if all(r.judgement.metrics[k].relative <= reach for k in r.judgement.differing)]
     if near:
         nodes = tuple(sorted({index for _, finding in near for index in finding.nodes}))
-        summary = (
-            f"{count(len(nodes), 'more node')} are off by about the rounding of {name}, though no replay matches them."
-        )
+        summary = f"The error of {count(len(nodes), 'more node')} is about the rounding of {name}, though no replay matches it."
         case.blame(
             replace(near[0][1], nodes=nodes, cause=f"precision.{name}", summary=summary, advice=FORMATS[name][1])
         )
