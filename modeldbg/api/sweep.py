@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any, Literal
 
 from modeldbg import graph
@@ -25,7 +24,7 @@ from modeldbg.api.result import Result
 from modeldbg.api.shown import Saved, recast
 from modeldbg.api.suspects import RuntimeLike, kind_of, open_runtime
 from modeldbg.errors import InputError
-from modeldbg.files import PathLike, check_output, writing
+from modeldbg.files import PathLike, check_output, user_path, writing
 from modeldbg.formats import usual_runtime
 from modeldbg.interpreter.supplied import REGISTERED
 from modeldbg.runtimes import Runtime
@@ -131,9 +130,9 @@ def sweep(
             Source.of(first), second and Source.of(second), _engine(asked[0], live, second or first),
             _engine(asked[1], authority, first), dict(pins or {}), dict(REGISTERED), metric is not None,
         )  # fmt: skip
-        sources = [*(source.folder / name for source in job.sources for name in source.digests), *data.files]
+        sources = [*first.files, *(second.files if second else ()), *data.files]
         if not isinstance(checkpoint, bool):
-            check_output(Path(checkpoint).expanduser(), sources)
+            check_output(user_path(checkpoint), sources)
         progress = progress or stack.enter_context(console.progress())
         found = run_sweep(
             job,

@@ -14,6 +14,7 @@ from modeldbg.text import count, node_list, shorten
 
 _MOST_COMPARISONS = 8
 _OF_ONE_INPUT = ("answer", "noise", "ranking", "keep")  # notes whose figures the statistics replace
+_OF_THE_MODELS = ("mapping", "matched", "unmatched", "batch")
 
 
 @dataclass
@@ -71,4 +72,4 @@ def _enter(found: Causes, tally: Tally, case: Case, compared: Comparison) -> Non
     found.doubted |= compared.verdict == "inconclusive"
     said = {(note.kind, note.nodes) for note in found.notes}
     notes = (n for n in compared.notes if n.kind not in _OF_ONE_INPUT and (n.kind, n.nodes) not in said)
-    found.notes += [n if n.kind == "matching" else replace(n, summary=f"On {name}: {n.summary}") for n in notes]
+    found.notes += [n if n.kind in _OF_THE_MODELS else replace(n, summary=f"On {name}: {n.summary}") for n in notes]

@@ -17,6 +17,7 @@ import numpy as np
 from modeldbg.analysis.sweep.job import Job, file_digest
 from modeldbg.analysis.sweep.sample import MEASURES, Case, Sample
 from modeldbg.errors import InputError
+from modeldbg.files import user_path
 
 _APPLICATION = 0x6D646267  # "mdbg" in the database's header
 _SCHEMA = "CREATE TABLE IF NOT EXISTS samples (key TEXT PRIMARY KEY, levels BLOB, figures BLOB, scores TEXT)"
@@ -58,7 +59,7 @@ def checkpointing(where: Any, job: Job, probe: Case | None, metric: Any) -> Iter
         yield Checkpoint()
         return
     sweep = digest(*_essentials(job), probe and identity(probe), metric)
-    path = _cache() / f"{sweep[:32]}.sqlite" if where is True else Path(where).expanduser()
+    path = _cache() / f"{sweep[:32]}.sqlite" if where is True else user_path(where)
     try:
         database = _connect(path, where is True)
     except (OSError, sqlite3.Error) as error:

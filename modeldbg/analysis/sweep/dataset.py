@@ -13,8 +13,10 @@ import numpy as np
 
 from modeldbg.analysis.sweep.sample import Case
 from modeldbg.errors import InputError, ModeldbgError
+from modeldbg.files import user_path
 from modeldbg.graph import Model
 from modeldbg.tensors import open_recording, prepare_inputs
+from modeldbg.tensors.npz import read_npz
 from modeldbg.tensors.records.base import reading
 from modeldbg.text import count, listing
 
@@ -115,7 +117,7 @@ class Dataset:
         if not isinstance(recordings, str | os.PathLike):
             if recordings is None or isinstance(recordings, Sequence):
                 return recordings
-        elif (folder := Path(recordings).expanduser()).is_dir():
+        elif (folder := user_path(recordings)).is_dir():
             entries = _visible(folder)
             self.files += entries
             self._by_stem: dict[str, list[Path]] = {}
@@ -128,7 +130,7 @@ class Dataset:
         if isinstance(source, int):
             return range(source)
         if isinstance(source, str | os.PathLike):
-            return self._open(Path(source).expanduser())
+            return self._open(user_path(source))
         if isinstance(source, Mapping):
             return _Columns(source)
         if getattr(source, "ndim", 1) and (isinstance(source, Iterable) or hasattr(source, "__getitem__")):
@@ -142,10 +144,12 @@ class Dataset:
             if path.is_dir():
                 return self._list_folder(path)
             self.files.append(path)
-            if path.suffix.lower() not in (".npy", ".npz"):
-                return [path] if path.stat() else []
-            stored = np.load(path, mmap_mode="r")
-            return np.atleast_1d(stored) if isinstance(stored, np.ndarray) else _Columns(dict(stored))
+            if path.suffix.lower() == ".npz":
+                return _Columns(read_npz(path)[0])
+            if path.suffix.lower() == ".npy":
+                return np.atleast_1d(np.lib.format.open_memmap(path, "r"))
+            path.stat()
+            return [path]
 
     def _list_folder(self, folder: Path) -> list[Path]:
         found = list(_walk(folder, set()))
@@ -153,7 +157,7 @@ class Dataset:
         self.left_out = [path.name for path in found if path.suffix.lower() in _PAPERWORK] if proper else []
         if not (files := proper or found):
             raise InputError("it holds no files. Give a folder of images, .npy or .npz files")
-        self.files += files
+        self.files += [folder, *files]
         self._names = [path.relative_to(folder).as_posix() for path in files]
         return files
 

@@ -18,7 +18,7 @@ from modeldbg.tensors import Recorded, read_recorded
 
 if TYPE_CHECKING:
     from modeldbg.analysis.pairs import Runs
-    from modeldbg.analysis.sweep.pair import Guide
+    from modeldbg.analysis.sweep.pair import Guide, Screen
 
 
 @dataclass(eq=False)
@@ -29,6 +29,7 @@ class Examiner:
     reference: Runtime | None
     pins: Mapping[str, str]
     guide: "Guide | None" = None
+    _screen: "Screen | None" = None
 
     @cached_property
     def task(self) -> Task:
@@ -46,7 +47,7 @@ class Examiner:
         if self.other:
             self._screen_pair(case, sample)
             return sample
-        found, tensors = self._compare_one(case, _screening()), self.plan.model.graph.tensors
+        found, tensors = self._compare_one(case, Inquiry(screening=True)), self.plan.model.graph.tensors
         sample.levels[:] = _levels(found)
         for index, check in enumerate(found.checks):
             if (key := check.tensor) and key in found.suspect:
@@ -64,7 +65,7 @@ class Examiner:
             self.plan, self.other, case.inputs, runtime=self.runtime, reference_runtime=self.reference, pins=self.pins,
             inquiry=inquiry, matching=self.guide.matching if self.guide and self.guide.matching.outputs else None,
         )  # fmt: skip
-        return with_precision(found, case.inputs, inquiry.progress)
+        return with_precision(found, case.inputs, inquiry.progress, seconds=0)
 
     def _compare_one(self, case: Case, inquiry: Inquiry) -> Comparison:
         if self.runtime:
@@ -87,17 +88,21 @@ class Examiner:
         )
 
     def _screen_pair(self, case: Case, sample: Sample) -> None:
-        from modeldbg.analysis.sweep.pair import screen_pair
+        from modeldbg.analysis.sweep.pair import Screen
 
         assert self.guide is not None
         runs = self._run_pair(case)
-        reach, ends = screen_pair(runs, self.guide, sample), []
+        if runs.matching is not self.guide.matching:  # other shapes, which were matched afresh
+            screen = Screen(runs, {})
+        else:
+            screen = self._screen = self._screen or Screen(runs, self.guide.noise)
+        reach, ends = screen.run(runs, sample), []
         for side, runtime in ((runs.first, self.reference), (runs.second, self.runtime)):
             if runtime is None or side.failure:
                 ends.append(side.values)
                 continue
             inputs = {key: side.values[key] for key in side.graph.inputs}
-            found = compare_live(side.plan, inputs, runtime, _screening(), keep=True)
+            found = compare_live(side.plan, inputs, runtime, Inquiry(screening=True), keep=True)
             ends.append(found.suspect)
             if side is runs.first:  # our interpreter stands in for the reference only as far as the two agree
                 sample.flag(WHOLE, Level.AGREES if found.verdict == "agree" else Level.DOUBT)
@@ -109,10 +114,6 @@ class Examiner:
             sample.flag(WHOLE, levels[WHOLE])
         outputs = (link for link in runs.matching.outputs if link.other_key in ends[1])
         self.task.score(sample, ends[0], {link.key: link.to_first(ends[1][link.other_key]) for link in outputs})
-
-
-def _screening() -> Inquiry:
-    return Inquiry(seconds=0)
 
 
 def _levels(found: Comparison) -> list[Level]:

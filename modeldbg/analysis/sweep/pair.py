@@ -14,12 +14,12 @@ from modeldbg.analysis.metrics import Metrics, measure
 from modeldbg.analysis.pairs import Link, Matching, Runs, kinship
 from modeldbg.analysis.pairs.dither import WIDTH, Band
 from modeldbg.analysis.pairs.judging import judge_links
-from modeldbg.analysis.pairs.side import activation_bounds, store
+from modeldbg.analysis.pairs.side import Side, activation_bounds, store
 from modeldbg.analysis.pairs.span import Links, Part, Span, difference, is_rounding
 from modeldbg.analysis.precision import clipped_share
 from modeldbg.analysis.results import silent
 from modeldbg.analysis.sweep.sample import WHOLE, Level, Sample
-from modeldbg.graph import Array, Node
+from modeldbg.graph import Array, Node, Tensor
 from modeldbg.graph.quantisation import integer_range
 from modeldbg.interpreter import NodeError
 from modeldbg.kernels.memory import blocks, contiguous, empty
@@ -59,124 +59,136 @@ Reach = Sequence[tuple[Sequence[Node], Sequence[Node]]]  # for each match, the n
 
 def make_guide(runs: Runs) -> Guide:
     matching = runs.matching
-    if not kinship.unrelated(runs):
-        noise = _noise(runs)
-        if _Screen(runs, noise).run(Sample.blank(len(runs.first.graph.nodes))):
-            return Guide(_portable(matching), noise)
+    if kinship.unrelated(runs):
+        return Guide(_portable(replace(matching, inner=[], outputs=[])), {})
+    noise = _noise(runs)
+    if not Screen(runs, noise).measure(runs, Sample.blank(len(runs.first.graph.nodes))):
         # Judging drops the matches that turn out to be false.
         sound = {standing.link for standing in judge_links(runs, silent)}
         if not sound.issuperset(matching.inner):
-            runs = replace(runs, matching=replace(matching, inner=[link for link in matching.inner if link in sound]))
-            noise = _noise(runs)
-        return Guide(_portable(runs.matching), noise)
-    return Guide(_portable(replace(matching, inner=[], outputs=[])), {})
+            matching = replace(matching, inner=[link for link in matching.inner if link in sound])
+            noise = _noise(replace(runs, matching=matching))
+    return Guide(_portable(matching), noise)
 
 
-def screen_pair(runs: Runs, guide: Guide, sample: Sample) -> Reach:
-    first = runs.first
-    screen = _Screen(runs, guide.noise if runs.matching is guide.matching else {})
-    if screen.run(sample):
-        reach = [(span.nodes, span.other_nodes) for span in screen.spans]
-        sample.flag([node.index for nodes, _ in reach for node in nodes], Level.AGREES)
-    else:
-        standings = judge_links(runs, silent)
-        reach = [(standing.nodes, standing.other_nodes) for standing in standings]
-        for standing in standings:
-            level = Level.SLIGHT if standing.status == "agree" and standing.band else Level.of(standing.status)
-            sample.flag([node.index for node in standing.nodes] or WHOLE, level)
-    for node in reversed(first.graph.order):
-        if node in first.constant_nodes and any(sample.levels[n.index] for n in first.graph.children(node)):
-            sample.flag(node.index, Level.AGREES)  # a weight is checked through the nodes that use it
-        elif node in first.plan.borrowed and sample.levels[node.index] == Level.AGREES:
-            sample.levels[node.index] = Level.UNCHECKED
-    paired = {link.key for link in runs.matching.outputs}
-    sample.flag(
-        WHOLE, Level.AGREES if paired.issuperset(first.graph.outputs) and not runs.second.failure else Level.DOUBT
-    )
-    return reach
+class Screen:
+    """What follows from a matching and the shapes alone, kept for every input that it fits."""
 
-
-class _Screen:
     def __init__(self, runs: Runs, noise: Mapping[str, Noise]) -> None:
-        self.first, self.second, self.noise, self.spans = runs.first, runs.second, noise, _spans(runs)
-        self._real: dict[Link, Array] = {}
-        self._last_use = {link: span for span in self.spans for link in (span.link, *span.sources)}
+        spans = _spans(runs)
+        last = {link: span for span in spans for link in (span.link, *span.sources)}
+        self._stages = [
+            _Stage(span, noise.get(span.link.other_key), [k for k in (span.link, *span.sources) if last[k] is span])
+            for span in spans
+        ]
+        self._links = Links(runs.matching.links)
 
-    def run(self, sample: Sample) -> bool:
+    def run(self, runs: Runs, sample: Sample) -> Reach:
+        first = runs.first
+        if self.measure(runs, sample):
+            reach = [(stage.nodes, stage.other_nodes) for stage in self._stages]
+            sample.flag([node.index for nodes, _ in reach for node in nodes], Level.AGREES)
+        else:
+            standings = judge_links(runs, silent)
+            reach = [(standing.nodes, standing.other_nodes) for standing in standings]
+            for standing in standings:
+                level = Level.SLIGHT if standing.status == "agree" and standing.band else Level.of(standing.status)
+                sample.flag([node.index for node in standing.nodes] or WHOLE, level)
+        for node in reversed(first.graph.order):
+            if node in first.constant_nodes and any(sample.levels[n.index] for n in first.graph.children(node)):
+                sample.flag(node.index, Level.AGREES)  # a weight is checked through the nodes that use it
+            elif node in first.plan.borrowed and sample.levels[node.index] == Level.AGREES:
+                sample.levels[node.index] = Level.UNCHECKED
+        whole = {link.key for link in runs.matching.outputs}.issuperset(first.graph.outputs) and not runs.second.failure
+        sample.flag(WHOLE, Level.AGREES if whole else Level.DOUBT)
+        return reach
+
+    def measure(self, runs: Runs, sample: Sample) -> bool:
         """Enter every match's errors. True if all plainly agree."""
-        plain = True
-        for span in self.spans:
-            plain &= self._enter(span, sample)
-            for link in (span.link, *span.sources):
-                if self._last_use[link] is span:
-                    self._real.pop(link, None)
+        plain, theirs = True, _Real(runs.second)
+        for stage in self._stages:
+            plain &= stage.enter(runs, self._links, theirs, sample)
+            for link in stage.spent:
+                theirs.pop(link, None)
         return plain
 
-    def _enter(self, span: Span, sample: Sample) -> bool:
-        first, second, link = self.first, self.second, span.link
-        mine, grid = first.values[link.key], second.grid(link.other_key)
-        clipped = None if grid is None else clipped_share(second.graph.tensors[grid], second.values[grid])
-        if link.same_type:
-            accumulated = difference(link, mine, second.values[link.other_key])
+
+class _Real(dict[Link, Array]):
+    """The second model's tensors in real numbers, laid out as the first's."""
+
+    def __init__(self, second: Side) -> None:
+        self.values = second.values
+
+    def __missing__(self, link: Link) -> Array:
+        stored, grid = self.values[link.other_key], link.other.quantisation
+        if grid and grid.per_tensor and stored.dtype.kind in "iu" and stored.itemsize <= 2:
+            stored = contiguous(link.layout.to_first(stored))
+            real, zero, scale = empty(stored.shape, np.float32), grid.zero_point.item(), grid.scale.item()
+            for into, part in blocks(real, stored):
+                into[:] = part
+                into -= zero
+                into *= scale
         else:
-            accumulated = measure(link.tensor.real(mine), self._theirs(link))
-        try:
-            # Nothing is made here if nothing has gathered by here.
-            local = accumulated if is_rounding(first, link.key, mine, accumulated) else self._local(span, clipped)
-        except NodeError:
-            return False
+            real = link.layout.to_first(link.other.real(stored))
+        self[link] = real
+        return real
+
+
+class _Stage:
+    """A span, without the values of the input that it was laid out on."""
+
+    def __init__(self, span: Span, noise: Noise | None, spent: list[Link]) -> None:
+        (first, second), self.link = span.sides, span.link
+        self.nodes, self.other_nodes, self.noise, self.spent = span.nodes, span.other_nodes, noise, spent
+        sources, made = {s.key: s for s in span.sources}, {key for node in span.nodes for key in node.writes}
+        reads = {key for node in span.nodes for key in node.reads if key not in made and not first.is_constant(key)}
+        # None if the two halves start from different views of a tensor.
+        self.sources = [sources[key] for key in reads] if span.nodes and reads <= sources.keys() else None
+        grid = second.grid(span.link.other_key)
+        self.grid = None if grid is None else second.graph.tensors[grid]
+        self.limits = None if grid is None else _limits(second.graph.tensors[grid], second.values[grid].dtype)
+
+    def enter(self, runs: Runs, links: Links, theirs: _Real, sample: Sample) -> bool:
+        first, second, link = runs.first, runs.second, self.link
+        mine = first.values[link.key]
+        clipped = self.grid and clipped_share(self.grid, second.values[self.grid.key])
+        if link.same_type:
+            local = accumulated = difference(link, mine, second.values[link.other_key])
+        else:
+            local = accumulated = measure(link.tensor.real(mine), theirs[link])
+        # Nothing is made here if nothing has gathered by here.
+        if not (plain := is_rounding(first, link.key, mine, accumulated)):
+            try:
+                local = self._local(runs, links, theirs, bool(clipped))
+            except NodeError:
+                return False
+            plain = bool(self.noise and self.noise.explains(local, mine.size)) or is_rounding(
+                first, link.key, mine, local
+            )
         if maker := first.graph.producer.get(link.key):
             sample.enter(maker.index, local, accumulated, clipped)
         if clipped and clipped > max(_MUCH_CLIPPED, _FEWEST_CLIPPED / mine.size):
             sample.flag(WHOLE, Level.SLIGHT)
             sample.enter(WHOLE, None, None, clipped)
-        return is_rounding(first, link.key, mine, local) or self._is_noise(span, local)
+        return plain
 
-    def _is_noise(self, span: Span, local: Metrics) -> bool:
-        noise = self.noise.get(span.link.other_key)
-        return noise is not None and noise.explains(local, math.prod(span.link.layout.shape))
+    def _local(self, runs: Runs, links: Links, theirs: _Real, clipped: bool) -> Metrics:
+        link = self.link
+        if self.sources is None:
+            return Span(runs.first, runs.second, link, links).metrics
+        fed = {source.key: store(theirs[source], source.tensor, source.dtypes[0]) for source in self.sources}
+        mine = link.tensor.real(Part(runs.first, self.nodes, link.key, fed).value)
+        if clipped and self.limits:  # which has a figure of its own
+            mine = np.clip(mine, *self.limits, out=empty(mine.shape, np.result_type(mine, np.float32)))
+        return measure(mine, theirs[link])
 
-    def _local(self, span: Span, clipped: float | None) -> Metrics:
-        first, link = self.first, span.link
-        sources, made = {s.key: s for s in span.sources}, {key for node in span.nodes for key in node.writes}
-        reads = {key for node in span.nodes for key in node.reads if key not in made and not first.is_constant(key)}
-        if not span.nodes or not reads <= sources.keys():  # the halves start from different views of a tensor
-            return span.metrics
-        fed = {key: store(self._theirs(sources[key]), sources[key].tensor, sources[key].dtypes[0]) for key in reads}
-        mine, theirs = link.tensor.real(Part(first, span.nodes, link.key, fed).value), self._theirs(link)
-        return measure(self._within_range(mine, link) if clipped else mine, theirs)
 
-    def _theirs(self, link: Link) -> Array:
-        """The second model's tensor in real numbers, laid out as the first's."""
-        if link not in self._real:
-            stored, grid = link.layout.to_first(self.second.values[link.other_key]), link.other.quantisation
-            if grid and grid.per_tensor and stored.dtype.kind in "iu" and stored.itemsize <= 2:
-                real, zero, scale = (
-                    empty(stored.shape, np.float32),
-                    np.float32(grid.zero_point.item()),
-                    grid.scale.item(),
-                )
-                for into, part in blocks(real, contiguous(stored)):
-                    into[:] = part
-                    into -= zero
-                    into *= scale
-            else:
-                real = link.layout.to_first(link.other.real(self.second.values[link.other_key]))
-            self._real[link] = real
-        return self._real[link]
-
-    def _within_range(self, real: Array, link: Link) -> Array:
-        """Clipping has a figure of its own. A limit that does an activation's work is not clipping."""
-        key = self.second.grid(link.other_key) or link.other_key
-        tensor, dtype = self.second.graph.tensors[key], self.second.values[key].dtype
-        if not tensor.quantisation or not tensor.quantisation.per_tensor or dtype.kind not in "iu":
-            return real
-        ends = tensor.real(np.array(integer_range(dtype), dtype)).tolist()
-        low, high = (
-            end if math.isinf(bound) else math.copysign(math.inf, side)
-            for end, bound, side in zip(ends, activation_bounds(tensor, dtype), (-1, 1), strict=True)
-        )
-        return np.clip(real, low, high, out=empty(real.shape, np.result_type(real, np.float32)))
+def _limits(tensor: Tensor, dtype: np.dtype[np.generic]) -> tuple[float, float] | None:
+    """Where a range clips. An end that does an activation's work does not, and the other model must have it too."""
+    if not tensor.quantisation or not tensor.quantisation.per_tensor or dtype.kind not in "iu":
+        return None
+    (low, high), bounds = tensor.real(np.array(integer_range(dtype), dtype)).tolist(), activation_bounds(tensor, dtype)
+    return low if math.isinf(bounds[0]) else -math.inf, high if math.isinf(bounds[1]) else math.inf
 
 
 def _spans(runs: Runs) -> list[Span]:
