@@ -52,15 +52,17 @@ class Staged:
         beside = {} if finds_weights else external
         # Runtimes refuse weights behind links, as in a Hugging Face cache, and OpenVINO tells a format by its suffix.
         linked = any((path.parent / location).is_symlink() for location in beside)
-        if extra or linked or (model.format != "nnef" and path.suffix != file_format.SUFFIX):
+        # Their bindings take only paths that are valid Unicode.
+        legible = str(path.absolute()).isprintable()
+        if extra or linked or not legible or (model.format != "nnef" and path.suffix != file_format.SUFFIX):
             self._scratch = Scratch(parent)
             pieces, real = list(file_format.expose(model, extra)), model.path.resolve()
             # The untouched run gets the weights as the file has them.
-            if extra and maps_weights and model.format == "onnx" and not external and real.name.isprintable():
-                from modeldbg.runtimes.in_place import without_weights
+            if extra and maps_weights and model.format == "onnx" and not external and str(real).isprintable():
+                from modeldbg.formats.onnx.outline import referring_to_file
 
-                pieces[0] = without_weights(pieces[0], real.name)
-                folder, external = real.parent, {real.name: real}
+                if outline := referring_to_file(model):
+                    pieces[0], folder, external = outline, real.parent, {real.name: real}
             path = self._scratch.write(f"model{file_format.SUFFIX}", pieces)
             for location, real in beside.items():
                 _link(real, self._scratch.path / location)

@@ -14,6 +14,7 @@ from modeldbg.errors import InputError
 from modeldbg.formats.onnx import values
 from modeldbg.formats.onnx.external import ExternalData, map_file
 from modeldbg.formats.onnx.families import family_of
+from modeldbg.formats.onnx.outline import take_outline
 from modeldbg.formats.onnx.quantisation import annotate
 from modeldbg.graph import Graph, Model, Node, Tensor
 from modeldbg.text import shorten
@@ -49,9 +50,9 @@ def read(path: Path) -> Model:
         "properties": {str(entry.key): str(entry.value) for entry in stored.metadata_props},
     }
     graphs = tuple(reader.graphs[index] for index in range(len(reader.graphs)))
-    return Model(
-        "onnx", path, graphs, metadata=metadata, beside=tuple(path.parent / name for name in reader.external.usable())
-    )
+    beside = tuple(path.parent / name for name in reader.external.usable())
+    outline = None if reader.external.locations else take_outline(stored, path.stat().st_size)
+    return Model("onnx", path, graphs, metadata=metadata, source=outline, beside=beside)
 
 
 def _opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
