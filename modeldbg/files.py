@@ -14,6 +14,8 @@ PathLike = str | os.PathLike[str]
 def user_path(path: PathLike) -> Path:
     """With ~ expanded. It need not exist, but asking whether it does will raise no error."""
     try:
+        if path == "":  # as from a shell variable that is not set
+            raise ValueError("it is empty")
         found = Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own refuses a file named ~copy.onnx
         with suppress(FileNotFoundError, NotADirectoryError):
             found.stat()

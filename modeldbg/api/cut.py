@@ -99,7 +99,7 @@ def cut(
             part = whole_copy(plan, given, shapes if dims else {}, expose)
         else:
             part = _part(plan, chosen or plan.model.graph.order, given, expose)
-        part = bundle.randomised(part, seed) if random_weights else part
+        part = bundle.randomised(part, abs(seed)) if random_weights else part
         if ir_version is not None:
             from modeldbg.formats.onnx.copying import at_ir_version
 

@@ -39,6 +39,8 @@ def _is_model(path: Path) -> bool:
         return bool(detect(path))
     except InputError:
         # A damaged model should get the error for a model, not that for a recording.
+        if (path / "saved_model.pb").is_file():
+            return True
         return path.suffix.lower() in (".tflite", ".lite", ".onnx", ".nnef", ".tgz", ".pt", ".pth", ".h5", ".keras")
 
 

@@ -61,8 +61,8 @@ def assignments(items: Iterable[str] | None, option: str, example: str) -> dict[
 def parse_dims(items: Iterable[str] | None) -> dict[str, int]:
     sizes = assignments(items, "--dim", "height=480")
     for name, size in sizes.items():
-        if not size.isdecimal():
-            raise InputError(f"--dim {name}={size}: the size must be a whole number.")
+        if not size.isdecimal() or len(size) > 18:
+            raise InputError(f"--dim {name}={size}: the size must be a whole number of at most 18 digits.")
     return {name: int(size) for name, size in sizes.items()}
 
 
@@ -109,7 +109,7 @@ def save(result: "Saved", json: Path | None, report: Path | None, budget: float 
     if json:
         result.save_json(json)
     if report:
-        result.save_report(report, budget_bytes=int(budget * 1e6), values=not no_values)
+        result.save_report(report, budget_bytes=int(min(max(0, budget), 1e6) * 1e6), values=not no_values)
 
 
 def start_runtimes(

@@ -50,6 +50,8 @@ class ImageOptions:
         for name, allowed in (("scale", SCALES), ("fit", ("stretch", "crop", "pad")), ("layout", ("NHWC", "NCHW"))):
             if getattr(self, name) not in (None, *allowed):
                 raise InputError(f"The image {name} {getattr(self, name)!r} is not one of {', '.join(allowed)}.")
+        if not all(np.isfinite(part).all() for part in (self.mean, self.std) if part is not None):
+            raise InputError("The image mean and std must be finite numbers.")
         if self.std is not None and not np.all(self.std):
             raise InputError("The image std has a 0, which pixels cannot be divided by.")
 

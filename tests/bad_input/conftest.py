@@ -8,10 +8,10 @@ import pytest
 @pytest.fixture
 def start(tmp_path, tmp_path_factory):
     """Starts the real command line in `tmp_path`. It must leave nothing in its temporary folder."""
-    scratch = tmp_path_factory.mktemp("scratch")
+    scratch, cache = tmp_path_factory.mktemp("scratch"), tmp_path_factory.mktemp("cache")
 
     def started(*words, environment=(), **options):
-        variables = {**os.environ, "TMPDIR": str(scratch), **dict(environment)}
+        variables = {**os.environ, "TMPDIR": str(scratch), "XDG_CACHE_HOME": str(cache), **dict(environment)}
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
         return subprocess.Popen(
             [sys.executable, "-m", "modeldbg", *map(str, words)], cwd=tmp_path, env=variables, **options

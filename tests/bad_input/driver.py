@@ -5,6 +5,7 @@ It prints a line of JSON as each ends. `mutants.run` restarts it after a crash o
 
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -102,6 +103,8 @@ def drive(command, original, path, folder, random):
             result = modeldbg.sweep(
                 model, kept(runtime), [inputs] if inputs else 2, workers=1, checkpoint=False, seconds=0.02
             )
+            # It carries on past whatever one input raises, and names the kind of an error that is not ours.
+            assert not re.search(r"\b[A-Z]\w*[a-z]Error: ", repr(result)), repr(result)
         case "load_trace":
             result = modeldbg.load_trace(path)
     repr(result)

@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 import zipfile
 from contextlib import suppress
 
@@ -218,6 +219,7 @@ def damage(path, random):
     original = data = path.read_bytes()
     structural = _BY_SUFFIX.get(path.suffix)
     for _ in range(random.choice((0, 0, 1, 1, 1, 2, 4)) if structural else 0):
-        with suppress(Exception):  # the format has no room for that value, or the last change was too much
+        # The format may have no room for a value, and the last change may have been too much for this one.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
             data = structural(data, random)
     return damage_bytes(data, random) if data == original else data

@@ -43,7 +43,7 @@ def test_a_command_names_the_file_and_writes_nothing(refusal, tmp_path, command,
     assert "~Model.BIN" in line and message in line and len(list(tmp_path.iterdir())) == 1
 
 
-@pytest.mark.parametrize("path", ["a\0b", "x" * 5000, "~nobody-at-all/x"], ids=["nul", "long", "home"])
+@pytest.mark.parametrize("path", ["a\0b", "x" * 5000, "~nobody-at-all/x", ""], ids=["nul", "long", "home", "none"])
 def test_a_path_that_the_system_refuses(path):
     calls = (
         modeldbg.load,
@@ -154,3 +154,17 @@ def test_a_cut_whose_output_is_also_its_input(tmp_path):
     net = Builder()
     path = net.save(tmp_path / "m.onnx", net.op("Relu", net.input("x", [2])), "x")
     assert modeldbg.cut(path, output=tmp_path / "cut").outcome == "agrees"
+
+
+@pytest.mark.parametrize("model", [TFLITE, ONNX], ids=lambda path: path.suffix)
+def test_a_name_in_another_encoding_reaches_the_runtime(tmp_path, model):
+    copy = shutil.copy(model, tmp_path / os.fsdecode(b"caf\xe9" + model.suffix.encode()))
+    result = modeldbg.compare(copy)
+    result.save_report(tmp_path / "report.html")
+    assert result.verdict == "agree"
+
+
+def test_a_saved_model_is_known_as_the_suspect(tmp_path):
+    (tmp_path / "saved_model.pb").touch()
+    with pytest.raises(ModeldbgError, match="TensorFlow SavedModel"):
+        modeldbg.compare(TFLITE, tmp_path)

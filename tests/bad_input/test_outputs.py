@@ -3,6 +3,7 @@
 import resource
 import signal
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ SAVING = {
     "precision": "--json",
     "profile": "--report",
     "cut": "--output",
-    "sweep": "--csv",
+    "sweep": "--report",
 }
 FURTHER = {"inspect": ("--target", "onnxruntime"), "sweep": ("--random", 4, "--workers", 2)}
 
@@ -79,7 +80,9 @@ def test_a_full_disk_keeps_the_old_output(refusal, tmp_path, command):
     before = contents(tmp_path)
     words = command, MODEL, SAVING[command], "new" if command == "cut" else "old"
     words += FURTHER[command] if command == "sweep" else ()
-    line = refusal(*words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)))
+    # Under this limit, Python would cache half of a compiled module.
+    fill = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (1000, 1000))
+    line = refusal(*words, preexec_fn=fill, environment={"PYTHONDONTWRITEBYTECODE": "1"})
     assert "Free some space" in line and contents(tmp_path) == before
 
 
