@@ -3,8 +3,8 @@
 python -m benchmarks.sweeps
 
 The models are MobileNetV2 with seeded weights, each quantised by the peer's own tool. ai-edge-quantizer pins another
-LiteRT, so `uv` makes it an environment in the user's cache. qdq_loss_debug holds every tensor of every input, so the
-ONNX model is a small one, at which it needs under 4 GB.
+LiteRT, so `uv` makes it an environment in the user's cache. qdq_loss_debug holds every tensor of every input. To
+stay within about 4 GB, it gets all the inputs at once only at a small size, and at the usual size a few at a time.
 """
 
 import os
@@ -23,7 +23,7 @@ from modeldbg.graph import Array
 from tests.builders import onnx, tflite
 
 MODELDBG = Path(sys.executable).parent / "modeldbg"
-INPUTS, ONNX_SIZE = 200, 64
+INPUTS, ONNX_SIZE = 200, 56
 CORES = str(len(os.sched_getaffinity(0)))
 BLOCKS = ((1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1))
 
@@ -46,24 +46,26 @@ assert found.get_all_tensor_results()
 ONNXRUNTIME = """
 import sys, pathlib, numpy
 from onnxruntime import quantization
+files = sorted(pathlib.Path(sys.argv[3]).iterdir())
 class Reader(quantization.CalibrationDataReader):
-    def __init__(self):
-        self.files = iter(sorted(pathlib.Path(sys.argv[3]).iterdir()))
+    def __init__(self, files):
+        self.files = iter(files)
     def get_next(self):
         return next(({"image": numpy.load(file)} for file in self.files), None)
 """
-QUANTISE_ONNX = "quantization.quantize_static(sys.argv[1], sys.argv[2], Reader(), per_channel=True)"
+QUANTISE_ONNX = "quantization.quantize_static(sys.argv[1], sys.argv[2], Reader(files), per_channel=True)"
 DEBUG_ONNX = """
 import onnxruntime
 from onnxruntime.quantization import qdq_loss_debug as debug
-found = []
-for model, copy in zip(sys.argv[1:3], ("float.all.onnx", "qdq.all.onnx")):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = int(sys.argv[4])
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    debug.modify_model_output_intermediate_tensors(model, copy)
-    found.append(debug.collect_activations(copy, Reader(), options))
-assert debug.compute_activation_error(debug.create_activation_matching(found[1], found[0]))
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads, batch = map(int, sys.argv[4:6])
+options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+debug.modify_model_output_intermediate_tensors(sys.argv[1], "float.onnx")
+debug.modify_model_output_intermediate_tensors(sys.argv[2], "qdq.onnx")
+def errors(files):
+    found = [debug.collect_activations(copy, Reader(files), options) for copy in ("qdq.onnx", "float.onnx")]
+    return debug.compute_activation_error(debug.create_activation_matching(*found))
+assert all(errors(files[start : start + batch]) for start in range(0, len(files), batch))
 """
 
 # Adds a convolution, given its input, weights as [out, in, side, side], bias, stride and whether ReLU6 follows.
@@ -149,7 +151,7 @@ def model_pair(kind: str, size: int, folder: Path) -> tuple[Path, Path]:
     if not pair[1].exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         (tflite_mobilenet if kind == "tflite" else onnx_mobilenet)(pair[0], size)
-        calibration = saved_inputs(folder / f"calibration_{kind}", input_shape(kind, size), 16)
+        calibration = saved_inputs(folder / f"calibration_{kind}{size}", input_shape(kind, size), 16)
         python = quantizer_python() if kind == "tflite" else sys.executable
         script = QUANTIZER + QUANTISE_TFLITE if kind == "tflite" else ONNXRUNTIME + QUANTISE_ONNX
         subprocess.run([python, "-c", script, *pair, calibration], check=True, cwd=folder)
@@ -161,13 +163,17 @@ def input_shape(kind: str, size: int) -> tuple[int, ...]:
 
 
 def against_peers(folder: Path) -> Iterator[tuple[object, ...]]:
-    for kind, size, peer, python, script in (
-        ("tflite", 224, "ai-edge-quantizer's validator", quantizer_python(), QUANTIZER + VALIDATE_TFLITE),
-        ("onnx", ONNX_SIZE, "qdq_loss_debug", sys.executable, ONNXRUNTIME + DEBUG_ONNX),
+    for kind, size, batch, peer in (
+        ("tflite", 224, 1, "ai-edge-quantizer's validator"),
+        ("onnx", ONNX_SIZE, INPUTS, "qdq_loss_debug"),
+        ("onnx", 224, 10, "qdq_loss_debug, 10 inputs at a time"),
     ):
-        pair, inputs = model_pair(kind, size, folder), saved_inputs(folder / kind, input_shape(kind, size), INPUTS)
-        ours = whole_process([MODELDBG, "sweep", *pair, "--inputs", inputs], runs=2)
-        theirs = whole_process([python, "-c", script, *pair, inputs, CORES], runs=2, cwd=folder)
+        pair = model_pair(kind, size, folder)
+        inputs = saved_inputs(folder / f"{kind}{size}", input_shape(kind, size), INPUTS)
+        python = quantizer_python() if kind == "tflite" else sys.executable
+        script = QUANTIZER + VALIDATE_TFLITE if kind == "tflite" else ONNXRUNTIME + DEBUG_ONNX
+        ours = whole_process([MODELDBG, "sweep", *pair, "--inputs", inputs], runs=1)
+        theirs = whole_process([python, "-c", script, *pair, inputs, CORES, str(batch)], runs=1, cwd=folder)
         work = f"{INPUTS} inputs of {size} x {size}, float against int8 {kind}"
         yield work, peer, ours.seconds, theirs.seconds, theirs.seconds / ours.seconds, ours.peak_mib, theirs.peak_mib
 

@@ -127,29 +127,27 @@ def sweep(
         preparing = {"dims": dims, "seed": seed, "image": image}
         data = Dataset(first, dataset, suspect if kind == "recorded" else None, preparing)
         job = Job(
-            Source.of(first), second and Source.of(second), _engine(asked[0], live, second or first),
+            Source.of(first), Source.of(second) if second else None, _engine(asked[0], live, second or first),
             _engine(asked[1], authority, first), dict(pins or {}), dict(REGISTERED), metric is not None,
         )  # fmt: skip
         sources = [*first.files, *(second.files if second else ()), *data.files]
         if not isinstance(checkpoint, bool):
             check_output(user_path(checkpoint), sources)
         progress = progress or stack.enter_context(console.progress())
+        names = ([second.name] if second else []) + ([live.label] if live else [])
         found = run_sweep(
             job,
-            Examiner(plan_of(first), second and plan_of(second), live, authority, job.pins),
+            Examiner(plan_of(first), plan_of(second) if second else None, live, authority, job.pins),
             data,
-            " on ".join(filter(None, (second and second.name, live and live.label)))
-            or ("recordings" if kind == "recorded" else "modeldbg"),
+            " on ".join(names) or ("recordings" if kind == "recorded" else "modeldbg"),
             Settings(metric, executor, scheduler, workers, checkpoint, seconds, progress),
         )
 
     def compare_one(case: Case) -> Result:
         with ExitStack() as stack:
-            live, authority = (e and stack.enter_context(e.start()) for e in (job.runtime, job.reference))
-            against = second or live or case.recording or "modeldbg"
-            result = compare(
-                first, against, case.inputs, reference=authority, runtime=second and live, pins=pins, seconds=seconds
-            )
+            live, authority = job.start(stack)
+            against, on = second or live or case.recording or "modeldbg", live if second else None
+            result = compare(first, against, case.inputs, reference=authority, runtime=on, pins=pins, seconds=seconds)
         result.runtime = job.runtime and job.runtime.runtime
         return result
 
@@ -162,7 +160,7 @@ def _as_stored(model: ModelLike, signature: str | None = None) -> graph.Model:
     """Workers read the file, so this process does too, in case it has changed since it was loaded."""
     if not isinstance(model, graph.Model):
         return as_model(model, signature)
-    return as_model(model.path, signature or (model.signature and model.signature.name))
+    return as_model(model.path, signature or (model.signature.name if model.signature else None))
 
 
 def _engine(asked: Any, runtime: Runtime | None, model: graph.Model) -> Engine | None:

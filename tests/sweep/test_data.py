@@ -43,8 +43,9 @@ def test_a_loader_that_raises_loses_only_that_input(pair, images):
 
 
 def test_no_data_set_is_one_clear_error(pair, images, tmp_path):
+    (tmp_path / "empty").mkdir()
     uneven = {"a": images, "b": images[:2]}
-    for nothing in (None, [], iter([]), 0, 1.5, tmp_path, tmp_path / "missing", uneven):
+    for nothing in (None, [], iter([]), 0, 1.5, tmp_path / "empty", tmp_path / "missing", uneven):
         with pytest.raises(InputError):
             modeldbg.sweep(*pair, nothing, workers=1)
     with pytest.raises(InputError, match="does not read tflite"):

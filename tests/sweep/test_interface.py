@@ -69,7 +69,7 @@ def test_assert_agrees_fails_with_the_finding_and_saves_the_report(pair, tmp_pat
     monkeypatch.delenv("MODELDBG_REPORTS", raising=False)
     assert assert_agrees(*pair).verdict == "agree" and not Path("modeldbg-reports").exists()
     for arguments in (BERT, [modeldbg.sweep(*BERT, 2, workers=1)]):
-        with pytest.raises(AssertionError, match=r"(?s)FAULT.*bias.*Report: ") as failure:
+        with pytest.raises(AssertionError, match=r"(?s)FAULT.*node 58.*Report: ") as failure:
             assert_agrees(*arguments)
         assert Path(str(failure.value).rpartition("Report: ")[2]).stat().st_size
     assert len(list(Path("modeldbg-reports").glob("*saves_the_report*.html"))) == 2

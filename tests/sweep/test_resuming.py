@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import modeldbg
+from modeldbg.analysis.sweep.checkpoint import digest
 from modeldbg.errors import InputError
 from tests.builders.onnx import Builder
 
@@ -43,6 +44,17 @@ def test_nothing_is_reused_from_another_sweep(pair, images, tmp_path):
     assert [resumed(data=picture, image=modeldbg.ImageOptions(bgr=bgr)) for bgr in (False, True, True)] == [0, 0, 1]
     shutil.copy(pair[0], model)
     assert resumed() == 0
+
+
+def test_a_metric_is_known_by_its_code_and_what_it_names():
+    def defined(body, limit):
+        space = {"__name__": "notebook", "np": np, "limit": limit}
+        exec(f"class Metric:\n def __call__(self, a, b): return {body}\nplain = lambda a, b: {body}", space)
+        return [digest(metric) for metric in (space["Metric"](), space["plain"])]
+
+    first = defined("np.max(a) > limit", 1)
+    assert first == defined("np.max(a) > limit", 1)
+    assert set(first).isdisjoint([*defined("np.max(a) > limit", 2), *defined("np.min(a) > limit", 1)])
 
 
 def test_external_weights_count_as_the_model(tmp_path):

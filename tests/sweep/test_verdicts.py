@@ -75,7 +75,8 @@ def test_figures_against_a_runtime_are_those_of_compare(pair, images):
 @pytest.mark.parametrize(
     ("first", "second", "options", "verdict"),
     [
-        ("classifier_float.onnx", "classifier_qdq.onnx", {"runtime": "onnxruntime"}, "agree"),
+        ("classifier_float.onnx", "classifier_qdq.onnx", {}, "agree"),
+        ("classifier_float.tflite", "classifier_int8.tflite", {"runtime": "litert", "reference": "litert"}, "agree"),
         ("segmenter.onnx", "segmenter_float.tflite", {}, "agree"),
         ("bert.onnx", "bert_planted_fault.onnx", {}, "fault"),
         ("shared_scale_float.tflite", "shared_scale_int8.tflite", {}, "fault"),

@@ -1,10 +1,13 @@
 """Each input's result, saved as it comes in, under a digest of all that it depends on."""
 
 import hashlib
+import inspect
 import json
 import os
 import pickle
 import sqlite3
+import sys
+import time
 import types
 import uuid
 from collections.abc import Iterator
@@ -20,6 +23,7 @@ from modeldbg.errors import InputError
 from modeldbg.files import user_path
 
 _APPLICATION = 0x6D646267  # "mdbg" in the database's header
+_KEPT_SECONDS = 30 * 24 * 3600
 _SCHEMA = "CREATE TABLE IF NOT EXISTS samples (key TEXT PRIMARY KEY, levels BLOB, figures BLOB, scores TEXT)"
 
 
@@ -83,6 +87,10 @@ def _cache() -> Path:
 def _connect(path: Path, ours: bool) -> sqlite3.Connection:
     if ours:
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        for old in path.parent.iterdir():  # of sweeps that were given up
+            with suppress(OSError):
+                if old.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                    old.unlink()
     used = path.exists() and path.stat().st_size
     database = sqlite3.connect(path, timeout=30, isolation_level=None)
     try:
@@ -124,24 +132,41 @@ class _Describer(pickle.Pickler):
     def __init__(self, hasher: Any) -> None:
         super().__init__(types.SimpleNamespace(write=hasher.update), 5)
         self.fast = True  # equal values give equal bytes, whether or not they are one object
-        self._seen: set[types.FunctionType] = set()
+        self._seen: set[int] = set()
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, np.ndarray):
             data = thing.tolist() if thing.dtype.hasobject else thing.tobytes()
             return tuple, ([str(thing.dtype), thing.shape, data],)
-        if isinstance(thing, types.ModuleType):
-            return str, (thing.__name__,)
         if isinstance(thing, types.CodeType):
             return tuple, ([thing.co_code, thing.co_names, thing.co_consts],)
-        if not isinstance(thing, types.FunctionType):
+        if not isinstance(thing, types.FunctionType | types.ModuleType | type):
             return NotImplemented
-        if thing in self._seen or "site-packages" in thing.__code__.co_filename:
-            return str, (f"{thing.__module__}.{thing.__qualname__}",)
-        self._seen.add(thing)
-        named = [(name, thing.__globals__[name]) for name in _names(thing.__code__) if name in thing.__globals__]
-        cells = [cell.cell_contents for cell in thing.__closure__ or ()]
-        return tuple, ([thing.__name__, thing.__code__, thing.__defaults__, thing.__kwdefaults__, cells, named],)
+        module = thing if isinstance(thing, types.ModuleType) else sys.modules.get(thing.__module__)
+        parts: list[Any] = [getattr(module, "__name__", ""), getattr(thing, "__qualname__", "")]
+        if isinstance(thing, type) and _is_installed(module):
+            return NotImplemented
+        if id(thing) not in self._seen:
+            self._seen.add(id(thing))
+            parts += _makings(thing, own=not _is_installed(module))
+        return tuple, (parts,)
+
+
+def _makings(thing: types.FunctionType | types.ModuleType | type, own: bool) -> list[Any]:
+    """A library is taken to stay as it is, but its wrappers hold the user's functions and values."""
+    if isinstance(thing, types.ModuleType):
+        return [_content(thing.__file__)] if own else []
+    if isinstance(thing, type):
+        members = ((k, getattr(v, "__func__", getattr(v, "fget", v))) for k, v in vars(thing).items())
+        return [thing.__bases__, [(k, v) for k, v in members if not k.startswith("__") or inspect.isfunction(v)]]
+    named = [(name, thing.__globals__[name]) for name in _names(thing.__code__) if own and name in thing.__globals__]
+    cells = [cell.cell_contents for cell in thing.__closure__ or ()]
+    return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, cells, named]
+
+
+def _is_installed(module: types.ModuleType | None) -> bool:
+    package = getattr(module, "__name__", "").partition(".")[0]
+    return package in (*sys.stdlib_module_names, "modeldbg") or "-packages" in str(getattr(module, "__file__", ""))
 
 
 def _names(code: types.CodeType) -> list[str]:

@@ -12,7 +12,7 @@ from modeldbg.errors import InputError, RuntimeFailure
 try:
     import distributed
 except ImportError:
-    raise InputError("A scheduler needs dask: pip install 'modeldbg[dask]'.") from None
+    raise InputError("A scheduler needs dask. Run: pip install distributed") from None
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 10, 120
 

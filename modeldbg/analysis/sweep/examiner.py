@@ -84,7 +84,11 @@ class Examiner:
 
         assert self.other is not None
         return run_pair(
-            self.plan, self.other, case.inputs.values, pins=self.pins, matching=self.guide and self.guide.matching
+            self.plan,
+            self.other,
+            case.inputs.values,
+            pins=self.pins,
+            matching=self.guide.matching if self.guide else None,
         )
 
     def _screen_pair(self, case: Case, sample: Sample) -> None:
@@ -96,7 +100,7 @@ class Examiner:
             screen = Screen(runs, {})
         else:
             screen = self._screen = self._screen or Screen(runs, self.guide.noise)
-        reach, ends = screen.run(runs, sample), []
+        reach, ends = screen.run(runs, sample), list[Mapping[str, Value]]()
         for side, runtime in ((runs.first, self.reference), (runs.second, self.runtime)):
             if runtime is None or side.failure:
                 ends.append(side.values)
@@ -108,10 +112,11 @@ class Examiner:
                 sample.flag(WHOLE, Level.AGREES if found.verdict == "agree" else Level.DOUBT)
                 continue
             levels = _levels(found)
-            for mine, theirs in (*reach, ((), side.graph.nodes)):
+            for mine, theirs in reach:
                 if (level := max((levels[node.index] for node in theirs), default=0)) > Level.AGREES:
-                    sample.flag([node.index for node in mine] or WHOLE, Level(level))
-            sample.flag(WHOLE, levels[WHOLE])
+                    sample.flag(mine, Level(level))
+            if (level := max(levels)) > sample.levels.max():  # at a node that leads to no match
+                sample.flag(WHOLE, level)
         outputs = (link for link in runs.matching.outputs if link.other_key in ends[1])
         self.task.score(sample, ends[0], {link.key: link.to_first(ends[1][link.other_key]) for link in outputs})
 

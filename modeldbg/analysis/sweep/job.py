@@ -2,7 +2,8 @@
 
 import hashlib
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -65,9 +66,6 @@ class Engine:
     options: Mapping[str, Any]
     label: str
 
-    def start(self) -> Runtime:
-        return Runtime(self.runtime, python=self.python, options=self.options)
-
 
 @dataclass(frozen=True)
 class Job:
@@ -89,13 +87,16 @@ class Job:
         return [source for source in (self.model, self.other) if source]
 
     @property
-    def engines(self) -> list[Engine]:
-        return [engine for engine in (self.runtime, self.reference) if engine]
-
-    @property
     def has_functions(self) -> bool:
         """A user's function may hold a device, which only one process can use and whose state we cannot see."""
-        return bool(self.registered) or any(not isinstance(engine.runtime, str) for engine in self.engines)
+        return bool(self.registered) or any(
+            e and not isinstance(e.runtime, str) for e in (self.runtime, self.reference)
+        )
+
+    def start(self, stack: ExitStack) -> Iterator[Runtime | None]:
+        """`runtime` and `reference`, which close with `stack`."""
+        for e in (self.runtime, self.reference):
+            yield stack.enter_context(Runtime(e.runtime, python=e.python, options=e.options)) if e else None
 
     def contents(self) -> Contents:
         return {digest: data for source in self.sources for digest, data in source.contents().items()}

@@ -14,7 +14,7 @@ from modeldbg.analysis.metrics import Metrics, measure
 from modeldbg.analysis.pairs import Link, Matching, Runs, kinship
 from modeldbg.analysis.pairs.dither import WIDTH, Band
 from modeldbg.analysis.pairs.judging import judge_links
-from modeldbg.analysis.pairs.side import Side, activation_bounds, store
+from modeldbg.analysis.pairs.side import Side, store
 from modeldbg.analysis.pairs.span import Links, Part, Span, difference, is_rounding
 from modeldbg.analysis.precision import clipped_share
 from modeldbg.analysis.results import silent
@@ -54,7 +54,8 @@ class Guide:
     noise: Mapping[str, Noise]  # by the second model's key
 
 
-Reach = Sequence[tuple[Sequence[Node], Sequence[Node]]]  # for each match, the nodes of both models that lead to it
+# For each match, the places in the first model that answer for it, and the second's nodes that lead to it.
+Reach = Sequence[tuple[list[int], Sequence[Node]]]
 
 
 def make_guide(runs: Runs) -> Guide:
@@ -86,14 +87,14 @@ class Screen:
     def run(self, runs: Runs, sample: Sample) -> Reach:
         first = runs.first
         if self.measure(runs, sample):
-            reach = [(stage.nodes, stage.other_nodes) for stage in self._stages]
-            sample.flag([node.index for nodes, _ in reach for node in nodes], Level.AGREES)
+            reach = [(_places(first, stage.link, stage.nodes), stage.other_nodes) for stage in self._stages]
+            sample.flag([place for places, _ in reach for place in places], Level.AGREES)
         else:
             standings = judge_links(runs, silent)
-            reach = [(standing.nodes, standing.other_nodes) for standing in standings]
-            for standing in standings:
+            reach = [(_places(first, s.link, s.nodes), s.other_nodes) for s in standings]
+            for standing, (places, _) in zip(standings, reach, strict=True):
                 level = Level.SLIGHT if standing.status == "agree" and standing.band else Level.of(standing.status)
-                sample.flag([node.index for node in standing.nodes] or WHOLE, level)
+                sample.flag(places, level)
         for node in reversed(first.graph.order):
             if node in first.constant_nodes and any(sample.levels[n.index] for n in first.graph.children(node)):
                 sample.flag(node.index, Level.AGREES)  # a weight is checked through the nodes that use it
@@ -117,10 +118,10 @@ class _Real(dict[Link, Array]):
     """The second model's tensors in real numbers, laid out as the first's."""
 
     def __init__(self, second: Side) -> None:
-        self.values = second.values
+        self._stored = second.values
 
     def __missing__(self, link: Link) -> Array:
-        stored, grid = self.values[link.other_key], link.other.quantisation
+        stored, grid = self._stored[link.other_key], link.other.quantisation
         if grid and grid.per_tensor and stored.dtype.kind in "iu" and stored.itemsize <= 2:
             stored = contiguous(link.layout.to_first(stored))
             real, zero, scale = empty(stored.shape, np.float32), grid.zero_point.item(), grid.scale.item()
@@ -146,12 +147,12 @@ class _Stage:
         self.sources = [sources[key] for key in reads] if span.nodes and reads <= sources.keys() else None
         grid = second.grid(span.link.other_key)
         self.grid = None if grid is None else second.graph.tensors[grid]
-        self.limits = None if grid is None else _limits(second.graph.tensors[grid], second.values[grid].dtype)
+        self.ends = None if grid is None else _clipping_ends(second.graph.tensors[grid], second.values[grid].dtype)
 
     def enter(self, runs: Runs, links: Links, theirs: _Real, sample: Sample) -> bool:
         first, second, link = runs.first, runs.second, self.link
         mine = first.values[link.key]
-        clipped = self.grid and clipped_share(self.grid, second.values[self.grid.key])
+        clipped = self._clipped(second)
         if link.same_type:
             local = accumulated = difference(link, mine, second.values[link.other_key])
         else:
@@ -178,17 +179,32 @@ class _Stage:
             return Span(runs.first, runs.second, link, links).metrics
         fed = {source.key: store(theirs[source], source.tensor, source.dtypes[0]) for source in self.sources}
         mine = link.tensor.real(Part(runs.first, self.nodes, link.key, fed).value)
-        if clipped and self.limits:  # which has a figure of its own
-            mine = np.clip(mine, *self.limits, out=empty(mine.shape, np.result_type(mine, np.float32)))
+        if clipped and self.grid and self.ends:  # which has a figure of its own
+            ends = self.grid.real(np.array(self.ends)).tolist()
+            low, high = min(ends[0], 0) or -math.inf, max(ends[-1], 0) or math.inf
+            mine = np.clip(mine, low, high, out=empty(mine.shape, np.result_type(mine, np.float32)))
         return measure(mine, theirs[link])
 
+    def _clipped(self, second: Side) -> float | None:
+        if self.grid is None:
+            return None
+        stored = second.values[self.grid.key]
+        if self.ends is None:
+            return clipped_share(self.grid, stored)
+        return sum(int(np.count_nonzero(stored == end)) for end in self.ends) / max(stored.size, 1)
 
-def _limits(tensor: Tensor, dtype: np.dtype[np.generic]) -> tuple[float, float] | None:
-    """Where a range clips. An end that does an activation's work does not, and the other model must have it too."""
+
+def _places(first: Side, link: Link, nodes: Sequence[Node]) -> list[int]:
+    """Where only the second model does anything, the node that made the value answers for it."""
+    maker = first.graph.producer.get(link.key)
+    return [node.index for node in nodes] or [maker.index if maker else WHOLE]
+
+
+def _clipping_ends(tensor: Tensor, dtype: np.dtype[np.generic]) -> list[int] | None:
+    """The ends of a plain range that clip. One that does an activation's work does not, and both models need it."""
     if not tensor.quantisation or not tensor.quantisation.per_tensor or dtype.kind not in "iu":
         return None
-    (low, high), bounds = tensor.real(np.array(integer_range(dtype), dtype)).tolist(), activation_bounds(tensor, dtype)
-    return low if math.isinf(bounds[0]) else -math.inf, high if math.isinf(bounds[1]) else math.inf
+    return [end for end in integer_range(dtype) if clipped_share(tensor, np.array([end], dtype))]
 
 
 def _spans(runs: Runs) -> list[Span]:

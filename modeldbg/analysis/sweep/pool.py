@@ -16,6 +16,7 @@ from contextlib import suppress
 from typing import Any
 
 from modeldbg.analysis.sweep import worker
+from modeldbg.analysis.sweep.dataset import reason_for
 from modeldbg.analysis.sweep.job import Job
 from modeldbg.errors import RuntimeFailure
 
@@ -121,7 +122,7 @@ def serve() -> None:
             try:
                 answer = True, function(*arguments)
             except Exception as error:
-                answer = False, worker.reason_for(error)
+                answer = False, reason_for(error)
             pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
             answers.flush()
     finally:

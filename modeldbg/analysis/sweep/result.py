@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import numpy as np
 
@@ -86,7 +87,7 @@ class Sweep:
 
 
 def conclude(model: Model, suspect_name: str, tally: Tally, causes: Causes, resumed: int) -> Sweep:
-    rows, failures = (sorted(items, key=lambda item: item.index) for items in (tally.rows, tally.failures))
+    rows, failures = sorted(tally.rows, key=attrgetter("index")), sorted(tally.failures, key=attrgetter("index"))
     unsure = causes.doubted or failures or any(row.verdict != "agree" for row in rows)
     notes = list(causes.notes)
     if failures:

@@ -39,7 +39,7 @@ class Task:
                 score = 0.0 if spoilt else (_share if name == TOP_1 else _iou)(answer(ours[key]), answer(theirs[key]))
                 sample.scores[name if len(graph.outputs) == 1 else f"{name} of {key}"] = score
 
-    def _kind(self, key: str, value: Array) -> tuple[str, Callable[[Array], Array]] | None:
+    def _kind(self, key: str, value: Array) -> tuple[str, Callable[[Array], Any]] | None:
         """The score that suits an output, and how to get the answer from it."""
         maker = self.graph.producer.get(key)
         wide = sum(size > 1 for size in value.shape)
@@ -48,8 +48,11 @@ class Task:
         if value.dtype.kind in "iub":
             labels = "arg" in maker.op.lower()
             return (MASK_IOU if value.ndim > 2 and wide > 1 else TOP_1, np.asarray) if labels else None
+        if maker.family in ("selection", "custom"):  # such as a detector's list of boxes
+            return None
         if wide == 1:
-            return TOP_1, lambda x: x.reshape(-1).argmax()
+            classes = value.shape[-1] > 1 or value.shape[1:] == (value.size, 1, 1)  # and not a score for each place
+            return (TOP_1, lambda x: x.reshape(-1).argmax()) if classes else None
         if value.ndim == 4 and wide > 1:
             axis = self.channels.get(key, int(np.argmin(value.shape[1:])) + 1)
             if value.shape[axis] == 1:

@@ -59,7 +59,7 @@ def prepare(job: Job) -> Examiner | None:
     threadpool_limits(1)  # sums come out in another order with another number of threads
     REGISTERED.update(job.registered)
     with ExitStack() as stack:
-        runtime, reference = (engine and stack.enter_context(engine.start()) for engine in (job.runtime, job.reference))
+        runtime, reference = job.start(stack)
         plan, other = (*(Plan(source.load()) for source in sources), None)[:2]
         _check(runtime, job.runtime)
         _check(reference, job.reference)
