@@ -112,7 +112,7 @@ def _against_recording(
         recordings.append(Recorded("modeldbg", dict(ours)) if dump is None else read_recorded(dump, plan.model, ours))
         return recordings[-1]
 
-    found = compare_recorded(plan, given.values, read, inquiry, reference, frozenset(given.random))
+    found = compare_recorded(plan, given.values, read, inquiry, reference, frozenset(given.random), given.pictures)
     if source is not None and given.random and set(given.random) <= set(recordings[-1].values):
         return replace(found, preparation=(f"as recorded in {recordings[-1].name}",))
     return replace(found, preparation=given.preparation)

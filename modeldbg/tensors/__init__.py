@@ -1,6 +1,6 @@
 """Inputs, traces and recorded tensors: making, reading and saving them."""
 
-from modeldbg.tensors.images import ImageOptions
+from modeldbg.tensors.images import ImageOptions, Picture
 from modeldbg.tensors.inputs import Inputs, prepare_inputs
 from modeldbg.tensors.recorded import Recorded, open_recording, read_recorded
 from modeldbg.tensors.trace import Trace, load_trace
@@ -8,6 +8,7 @@ from modeldbg.tensors.trace import Trace, load_trace
 __all__ = [
     "ImageOptions",
     "Inputs",
+    "Picture",
     "Recorded",
     "Trace",
     "load_trace",

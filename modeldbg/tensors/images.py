@@ -1,16 +1,17 @@
 """Turning an image file into a model's input."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from modeldbg.errors import InputError
 from modeldbg.graph import Array, Model, Tensor
 from modeldbg.graph.quantisation import integer_range
+from modeldbg.kernels.resize import resize
 from modeldbg.limits import check_size
 from modeldbg.tensors.dtypes import is_integer, is_text
 from modeldbg.tensors.records.base import reading, refuse_failed_download
@@ -30,6 +31,18 @@ SCALES: dict[str, Scaling] = {
 _MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*")
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "PPM", "TIFF", "WEBP", "AVIF")
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".tif", ".tiff", ".bmp", ".webp", ".avif", ".ppm", ".pgm")
+_GUESS = "(a guess)"
+# How apps resize, other than by Pillow's bilinear: a filter of Pillow's, or arguments of our resize kernel.
+_RESIZINGS: dict[str, str | dict[str, Any]] = {
+    "as OpenCV and Android do (bilinear, without antialiasing)": {"coordinates": "half_pixel", "rounded": True},
+    "as TensorFlow 2 does (bilinear, without antialiasing or rounding)": {"coordinates": "half_pixel"},
+    "as TensorFlow 1 does (bilinear, with asymmetric coordinates)": {"coordinates": "asymmetric"},
+    "to the nearest pixel, as OpenCV does": {"coordinates": "asymmetric", "method": "nearest"},
+    "to the nearest pixel, as Pillow does": "NEAREST",
+    "with Pillow's bicubic filter": "BICUBIC",
+    "with Pillow's Lanczos filter": "LANCZOS",
+    "by averaging areas": "BOX",
+}
 
 
 @dataclass(frozen=True)
@@ -83,49 +96,94 @@ def upright(stored: "Image") -> "Image":
     return image if image.mode == "F" else image.convert("RGBA" if image.has_transparency_data else "RGB")
 
 
-def image_input(
-    model: Model, key: str, image: "Image", shape: tuple[int, ...], options: ImageOptions
-) -> tuple[Array, str]:
-    """The array for one input, and words that say what was done."""
-    tensor = model.graph.tensors[key]
-    layout = (options.layout if len(shape) == 4 else None) or image_layout(model, key) or ""
-    sizes = dict(zip(layout, shape, strict=False))
-    channels = sizes.get("C", 1)
-    if not layout or channels not in (1, 3, 4) or min(sizes["H"], sizes["W"]) < 2 or tensor.dtype is None:
-        raise InputError(f"Input {shorten(key)!r} has shape {shape_text(tensor.shape)}, which is not that of an image.")
-    if is_text(tensor.dtype) or tensor.dtype.kind == "b":
-        raise InputError(f"Input {shorten(key)!r} is {tensor.dtype}, so it cannot take an image.")
-    check_size(shape, 4, f"Input {shorten(key)!r}")
-    pixels = _pixels(image, (sizes["W"], sizes["H"]), channels, options.fit)
-    values, scaling = _scaled(model, tensor, pixels, layout, options)
-    order = {1: "grey", 3: "RGB", 4: "RGBA"}[channels]
-    if options.bgr and channels > 1:
-        values, order = values[..., [2, 1, 0, 3][:channels]], order.replace("RGB", "BGR")
-    arranged = values[None].transpose(0, 3, 1, 2) if layout.endswith("CHW") else values[None]
-    arranged = arranged.reshape([1 if axis == "N" else size for axis, size in sizes.items()])
-    size = f"{image.width}x{image.height}"
-    if image.size != (sizes["W"], sizes["H"]):
-        verb = {"stretch": "resized", "crop": "resized and cropped", "pad": "resized and padded"}[options.fit]
-        size += f" {verb} to {sizes['W']}x{sizes['H']}"
-    return np.broadcast_to(arranged, shape).copy(), f"{size}, {order}, {layout}, {scaling}"
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """An image, and how it becomes one input."""
+
+    tensor: Tensor
+    image: "Image"
+    shape: tuple[int, ...]
+    layout: str
+    options: ImageOptions
+    stated: Any  # the normalisation in the model's metadata
+    resizing: str | dict[str, Any] = "BILINEAR"
+
+    @classmethod
+    def of(cls, model: Model, key: str, image: "Image", shape: tuple[int, ...], options: ImageOptions) -> "Picture":
+        tensor = model.graph.tensors[key]
+        layout = (options.layout if len(shape) == 4 else None) or image_layout(model, key) or ""
+        stated = (model.metadata.get("normalisation") or {}).get(key)
+        picture = cls(tensor, image, shape, layout, options, stated)
+        if not layout or picture.channels not in (1, 3, 4) or min(picture.size) < 2 or tensor.dtype is None:
+            raise InputError(
+                f"Input {shorten(key)!r} has shape {shape_text(tensor.shape)}, which is not that of an image."
+            )
+        if is_text(tensor.dtype) or tensor.dtype.kind == "b":
+            raise InputError(f"Input {shorten(key)!r} is {tensor.dtype}, so it cannot take an image.")
+        check_size(shape, 4, f"Input {shorten(key)!r}")
+        return picture
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.shape[self.layout.index("W")], self.shape[self.layout.index("H")]
+
+    @property
+    def channels(self) -> int:
+        return self.shape[self.layout.index("C")] if "C" in self.layout else 1
+
+    @property
+    def resized(self) -> bool:
+        return self.image.size != self.size
+
+    @property
+    def guessed(self) -> bool:
+        """Whether neither the user nor the file says how to scale its pixels."""
+        return _GUESS in _scaled(self, np.zeros((1, 1, self.channels), np.float32))[1]
+
+    def prepare(self) -> tuple[Array, str]:
+        """The array, and words that say what was done."""
+        values, scaling = _scaled(self, self._pixels())
+        order = {1: "grey", 3: "RGB", 4: "RGBA"}[self.channels]
+        if self.options.bgr and self.channels > 1:
+            values, order = values[..., [2, 1, 0, 3][: self.channels]], order.replace("RGB", "BGR")
+        arranged = values[None].transpose(0, 3, 1, 2) if self.layout.endswith("CHW") else values[None]
+        arranged = arranged.reshape([1 if axis == "N" else n for axis, n in zip(self.layout, self.shape, strict=False)])
+        size = f"{self.image.width}x{self.image.height}"
+        if self.resized:
+            verb = {"stretch": "resized", "crop": "resized and cropped", "pad": "resized and padded"}[self.options.fit]
+            size += f" {verb} to {self.size[0]}x{self.size[1]}"
+        return np.broadcast_to(arranged, self.shape).copy(), f"{size}, {order}, {self.layout}, {scaling}"
+
+    def resizings(self) -> Iterator[tuple[str, Array]]:
+        """The input as other libraries would make it."""
+        for how, resizing in _RESIZINGS.items():
+            if isinstance(resizing, str) or self.options.fit == "stretch":
+                yield how, replace(self, resizing=resizing).prepare()[0]
+
+    def _pixels(self) -> Array:
+        """Height x width x channels, from 0 to 255."""
+        from PIL import Image, ImageOps
+
+        image = self.image
+        if image.mode != "F":
+            image = image.convert({1: "L", 3: "RGB", 4: "RGBA"}[self.channels])
+        if isinstance(self.resizing, str):
+            fit = {"stretch": Image.Image.resize, "crop": ImageOps.fit, "pad": ImageOps.pad}[self.options.fit]
+            pixels = np.asarray(fit(image, self.size, Image.Resampling[self.resizing]), np.float32)  # type: ignore[operator]
+        else:
+            arguments: dict[str, Any] = {"method": "linear", **self.resizing}
+            rounded = arguments.pop("rounded", False)
+            pixels = resize(np.asarray(image, np.float32), axes=(1, 0), sizes=self.size, **arguments)
+            pixels = np.floor(pixels + 0.5) if rounded else pixels
+        pixels = np.atleast_3d(pixels)
+        if pixels.shape[-1] < self.channels:
+            pixels = np.dstack([pixels, pixels, pixels, np.full_like(pixels, 255)][: self.channels])
+        return pixels
 
 
-def _pixels(image: "Image", size: tuple[int, int], channels: int, fit: str) -> Array:
-    """Height x width x channels, from 0 to 255."""
-    from PIL import Image, ImageOps
-
-    if image.mode != "F":
-        image = image.convert({1: "L", 3: "RGB", 4: "RGBA"}[channels])
-    resize = {"stretch": Image.Image.resize, "crop": ImageOps.fit, "pad": ImageOps.pad}[fit]
-    pixels = np.atleast_3d(np.asarray(resize(image, size, Image.Resampling.BILINEAR), np.float32))  # type: ignore[operator]
-    if pixels.shape[-1] < channels:
-        pixels = np.dstack([pixels, pixels, pixels, np.full_like(pixels, 255)][:channels])
-    return pixels
-
-
-def _scaled(model: Model, tensor: Tensor, pixels: Array, layout: str, options: ImageOptions) -> tuple[Array, str]:
+def _scaled(picture: Picture, pixels: Array) -> tuple[Array, str]:
+    tensor, options, stated = picture.tensor, picture.options, picture.stated
     assert tensor.dtype is not None
-    stated = (model.metadata.get("normalisation") or {}).get(tensor.key)
     if options.mean is not None or options.std is not None:
         mean = np.atleast_1d(0 if options.mean is None else options.mean)
         std = np.atleast_1d(1 if options.std is None else options.std)
@@ -141,8 +199,8 @@ def _scaled(model: Model, tensor: Tensor, pixels: Array, layout: str, options: I
         return np.rint(pixels).astype(tensor.dtype), "raw pixels"
     else:
         # The habits of TensorFlow and of PyTorch.
-        guess = "0..1" if layout.endswith("CHW") else "-1..1"
-        (mean, std), what = map(np.array, SCALES[guess]), f"scaled to {guess} (a guess)"
+        guess = "0..1" if picture.layout.endswith("CHW") else "-1..1"
+        (mean, std), what = map(np.array, SCALES[guess]), f"scaled to {guess} {_GUESS}"
     if not {mean.size, std.size} <= {1, pixels.shape[-1]}:
         raise InputError(f"Input {shorten(tensor.key)!r} has {pixels.shape[-1]} channels; give a mean and std to suit.")
     real = (pixels - mean.astype(np.float32)) / std.astype(np.float32)

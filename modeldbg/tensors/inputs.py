@@ -12,7 +12,7 @@ from modeldbg.errors import InputError
 from modeldbg.files import user_path
 from modeldbg.graph import Model, Value
 from modeldbg.tensors.conform import conform
-from modeldbg.tensors.images import ImageOptions, image_input, is_image, open_image, upright
+from modeldbg.tensors.images import ImageOptions, Picture, is_image, open_image, upright
 from modeldbg.tensors.naming import Names
 from modeldbg.tensors.records import Record, read_dump
 from modeldbg.tensors.sizes import choose_sizes, image_layout
@@ -30,6 +30,7 @@ class Inputs:
     sources: tuple[Path, ...] = ()
     random: tuple[str, ...] = ()  # the inputs that were made up
     advice: str = ""  # what to try if the model does not run on these
+    pictures: Mapping[str, Picture] = field(default_factory=dict, repr=False)  # the inputs that were made from images
 
 
 def prepare_inputs(
@@ -54,8 +55,10 @@ def prepare_inputs(
         how[key] = ", ".join(filter(None, (origin, change)))
     shapes = {key: value.shape for key, value in values.items() if isinstance(value, np.ndarray)}
     sizes = choose_sizes(model, dims, shapes, {key: picture.size[::-1] for key, (picture, _) in given.pictures.items()})
+    pictures = {}
     for key, (picture, origin) in given.pictures.items():
-        values[key], change = image_input(model, key, picture, sizes.shapes[key], image or ImageOptions())
+        pictures[key] = Picture.of(model, key, picture, sizes.shapes[key], image or ImageOptions())
+        values[key], change = pictures[key].prepare()
         how[key] = f"{origin}, {change}"
     random = tuple(key for key in model.graph.inputs if key not in values)
     for key in random:
@@ -66,7 +69,8 @@ def prepare_inputs(
     if guessed:
         lines.append(f"Dynamic sizes were chosen as {guessed}")
     ordered = {key: values[key] for key in model.graph.inputs}
-    return Inputs(ordered, (*lines, *given.remarks), tuple(given.sources), random, _advice(model, guessed, random))
+    advice = _advice(model, guessed, random)
+    return Inputs(ordered, (*lines, *given.remarks), tuple(given.sources), random, advice, pictures)
 
 
 def _advice(model: Model, guessed: str, random: tuple[str, ...]) -> str:

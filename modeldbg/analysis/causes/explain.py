@@ -104,7 +104,7 @@ def _proven(matches: Sequence[Outcome], inquiry: Inquiry, whole: Theory) -> Find
             summary += f" So does the hypothesis that {node_list(elsewhere)} {other.description}."
             nodes |= elsewhere
     return Finding(
-        tuple(sorted(nodes)),
+        tuple(sorted(nodes)) if theory.variants else (),  # the app's mistake is likelier than a node that mimics it
         theory.cause,
         True,
         summary,

@@ -85,6 +85,10 @@ def _mishaps(tensor: Tensor, x: Array) -> Iterator[Mishap]:
     if colour is not None:
         rows = -3 if colour == -1 else -2
         yield Mishap("input.layout", "is upside down", "Flip its rows.", partial(np.flip, axis=rows))
+        yield Mishap("input.layout", "is mirrored", "Flip its columns.", partial(np.flip, axis=rows + 1))
+        for turns, how in ((1, "anticlockwise"), (3, "clockwise")) if x.shape[rows] == x.shape[rows + 1] else ():
+            turn = partial(np.rot90, k=turns, axes=(rows, rows + 1))
+            yield Mishap("input.layout", f"is turned a quarter {how}", "Apply the camera's rotation.", turn)
         for mishap in (mishap for mishap in ranges if not mishap.rare):
             description, advice = f"{bgr.description}, and {mishap.description}", f"{bgr.advice} {mishap.advice}"
             yield Mishap("input.channels+input.range", description, advice, lambda v, m=mishap: bgr.change(m.change(v)))  # type: ignore[misc]

@@ -1,6 +1,6 @@
 """Checking what went into and came out of a recorded run, before any node is blamed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import permutations
 
@@ -10,25 +10,31 @@ from modeldbg.analysis.causes import harness, pattern
 from modeldbg.analysis.causes.slips import mixups
 from modeldbg.analysis.judging import Gap
 from modeldbg.analysis.locate.investigation import Investigation
+from modeldbg.analysis.locate.pictures import is_resampled, pixel_level
 from modeldbg.analysis.metrics import as_array, measure
 from modeldbg.analysis.region import Region
-from modeldbg.analysis.results import Finding, Trial
+from modeldbg.analysis.results import Finding, Note, Trial
 from modeldbg.analysis.tolerance import Allowance
 from modeldbg.graph import Array, overlay
 from modeldbg.text import shorten
 
 
-def check_inputs(case: Investigation) -> None:
-    """Compare the inputs that the suspect recorded with those that it should have had."""
+def check_inputs(case: Investigation, resized: Mapping[str, float]) -> None:
+    """Compare the inputs that the suspect recorded with those that it should have had.
+
+    `resized` has those that we resized from a picture, with how far other resizings move them.
+    """
     settled = set[str]()
     for key in (key for key in case.graph.inputs if key in case.observed):
-        gap = _input_gap(case, key, as_array(case.inputs[key]))
+        gap = _input_gap(case, key, as_array(case.inputs[key]), key in resized)
         if gap.allowed or key in settled:
             continue
         name, trials, finding = f"Input {shorten(key)!r}", [], None
         theories = (each for rare in (False, True) for each in harness.theories(case.graph, case.inputs, [key], rare))
         for theory in theories if gap.metrics.comparable else ():
-            found = [_input_gap(case, k, value) for k, value in theory.given.items() if k in case.observed]
+            found = [
+                _input_gap(case, k, value, k in resized) for k, value in theory.given.items() if k in case.observed
+            ]
             trials.append(
                 Trial(theory.cause, theory.description, all(g.allowed for g in found), found[0].metrics.max_abs)
             )
@@ -37,6 +43,10 @@ def check_inputs(case: Investigation) -> None:
                 summary = f"{theory.description}. That reproduces the recorded input."
                 finding = Finding((), theory.cause, True, summary, theory.advice, replays=theory.given)
         finding = finding or next(_fitted(name, case, key, gap), None)
+        if finding is None and key in resized and is_resampled(case, key, resized[key]):
+            summary = f"{name} differs from ours only as another way of resizing would. Nodes are judged on the app's."
+            case.notes.append(Note("resizing", summary))
+            continue
         finding = finding or Finding(
             (), "input.unexplained", False, f"{name} is not what the model should have been fed.", _PREPARE
         )
@@ -48,12 +58,12 @@ def check_inputs(case: Investigation) -> None:
 _PREPARE = "Compare how the app and this run prepare the input: decoding, resizing, cropping and scaling."
 
 
-def _input_gap(case: Investigation, key: str, ours: Array) -> Gap:
+def _input_gap(case: Investigation, key: str, ours: Array, resized: bool) -> Gap:
     theirs, quantisation = as_array(case.observed[key]), case.graph.tensors[key].quantisation
     metrics = measure(ours, theirs, quantisation)
     if ours.dtype.kind != "f":
-        return Gap(ours, theirs, metrics, Allowance(1.0 if quantisation else 0.0))
-    rounding = Allowance(4 * float(np.finfo(ours.dtype).eps) * metrics.peak)
+        return Gap(ours, theirs, metrics, Allowance(1.0 if quantisation or resized else 0.0))
+    rounding = Allowance(4 * float(np.finfo(ours.dtype).eps) * metrics.peak + resized * pixel_level(ours))
     return Gap(ours, theirs, metrics, rounding + case.printed.get(key, Allowance()).times(2))
 
 

@@ -24,9 +24,15 @@ Witness = Callable[[Region], str | None]
 
 
 def settle(
-    case: Investigation, witness: Witness | None = None, further: Callable[[Region, Finding], Finding] | None = None
+    case: Investigation,
+    witness: Witness | None = None,
+    further: Callable[[Region, Finding], Finding] | None = None,
+    excuse: Callable[[Region], str] = lambda region: "",
 ) -> None:
-    """`further` looks for a cause beyond replay, by experiments on a live suspect."""
+    """`further` looks for a cause beyond replay, by experiments on a live suspect.
+
+    `excuse` gives a reason, if it has one, why a difference without a cause may be no fault.
+    """
     doubts, case.doubts = case.doubts, []
     unexplained = []
     for region in doubts:
@@ -47,8 +53,8 @@ def settle(
     unexplained = _without_coarse_rounding(case, unexplained)
     for number, (region, finding) in enumerate(unexplained):
         judgement, where = region.judgement, node_list(finding.nodes)
-        if judgement.status == "inconclusive":
-            reason = judgement.reason
+        if (excused := excuse(region)) or judgement.status == "inconclusive":
+            reason = excused or judgement.reason
         elif any(node in case.plan.borrowed for node in region.behind(judgement.differing)):
             reason = "it differs from the format's usual runtime, which had to run a node for us"
         elif witness and number < 20 and (name := witness(region)):
@@ -57,7 +63,7 @@ def settle(
             case.blame(finding)
             continue
         case.mark(_makers(region), "inconclusive", reason)
-        case.notes.append(Note("inconclusive", f"Cannot tell for {where}: {reason}. {finding.pattern}", finding.nodes))
+        case.notes.append(Note("inconclusive", f"At {where}, {reason}. {finding.pattern}", finding.nodes))
 
 
 def _makers(region: Region) -> list[Node]:
@@ -105,7 +111,8 @@ def _without_coarse_rounding(case: Investigation, open_: list[tuple[Region, Find
     near = [(r, f) for r, f in open_ if all(r.judgement.metrics[k].relative <= reach for k in r.judgement.differing)]
     if near:
         nodes = tuple(sorted({index for _, finding in near for index in finding.nodes}))
-        summary = f"The error of {count(len(nodes), 'more node')} is about the rounding of {name}, though no replay matches it."
+        more = count(len(nodes), "more node")
+        summary = f"The error of {more} is about the rounding of {name}, though no replay matches it."
         case.blame(
             replace(near[0][1], nodes=nodes, cause=f"precision.{name}", summary=summary, advice=FORMATS[name][1])
         )

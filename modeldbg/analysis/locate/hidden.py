@@ -99,7 +99,7 @@ def _report(case: Investigation, probe: _Probe, region: Region, window: list[str
     if region.judgement.status == "inconclusive" and not finding.proven:
         reason = f"when they are not watched, {region.judgement.reason}"
         case.mark(fused, "inconclusive", reason)
-        case.notes.append(Note("inconclusive", f"Cannot tell for {node_list(nodes)}: {reason}.", nodes))
+        case.notes.append(Note("inconclusive", f"At {node_list(nodes)}, {reason}.", nodes))
         return
     advice = "Make a tensor between these nodes an output of the model, which stops the fusion."
     summary = finding.summary if finding.proven else f"{probe.runtime.label} fuses these nodes wrongly."

@@ -32,6 +32,7 @@ class Investigation:
         self.checks = [UNSEEN] * len(self.graph.nodes)
         self.findings: list[Finding] = []
         self.notes: list[Note] = []
+        self.undecided = False  # something other than a node is in doubt
         self.details: dict[str, Any] = {}
         self.doubts: list[Region] = []  # those that do not plainly agree, and have yet to be looked into
         self._groups: dict[str, Sequence[Node]] = {}  # the nodes that were replayed for each checked tensor
@@ -119,7 +120,7 @@ class Investigation:
     def conclude(self, reference_name: str = "modeldbg") -> Comparison:
         self._settle_the_rest()
         unchecked = [key for key in self.graph.outputs if not self._is_checked(key)]
-        doubted = any(check.status == "inconclusive" for check in self.checks)
+        doubted = self.undecided or any(check.status == "inconclusive" for check in self.checks)
         verdict: Verdict = "fault" if self.findings else "inconclusive" if doubted or unchecked else "agree"
         if unchecked:
             names = listing([repr(shorten(key)) for key in unchecked])

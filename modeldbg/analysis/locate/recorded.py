@@ -7,12 +7,13 @@ from modeldbg.analysis.causes import Inquiry
 from modeldbg.analysis.locate import app, doubts
 from modeldbg.analysis.locate.authority import defer_to
 from modeldbg.analysis.locate.investigation import Investigation
+from modeldbg.analysis.locate.pictures import Resizings, excuse_scaling
 from modeldbg.analysis.results import Comparison, Finding, Note
 from modeldbg.analysis.tolerance import printing
 from modeldbg.graph import Graph, Node, Value
 from modeldbg.interpreter import Execution, NodeError, Plan
 from modeldbg.runtimes import Runtime
-from modeldbg.tensors import Recorded
+from modeldbg.tensors import Picture, Recorded
 from modeldbg.text import listing, shorten
 
 _NEXT_TENSORS = 8
@@ -25,18 +26,30 @@ def compare_recorded(
     inquiry: Inquiry | None = None,
     reference: Runtime | None = None,
     guessed: frozenset[str] = frozenset(),
+    pictures: Mapping[str, Picture] | None = None,
 ) -> Comparison:
-    """`read` gives the recording, using our own tensors to match it up. `guessed` are inputs that the user left out."""
+    """`read` gives the recording, using our own tensors to match it up.
+
+    `guessed` are inputs that the user left out, and `pictures` those that we made from an image.
+    """
+    pictures = pictures or {}
     case = Investigation(plan, inputs, inquiry or Inquiry())
     recorded = read(case.reference)
     if found := {key: recorded.values[key] for key in guessed if key in recorded.values}:
         inputs, guessed = {**inputs, **found}, guessed.difference(found)
         case = Investigation(plan, inputs, case.inquiry)
         recorded = read(case.reference)
+    case.printed = printed = {k: printing(digits, recorded.decimals.get(k)) for k, digits in recorded.digits.items()}
+    resizings = Resizings(case, pictures, recorded.values)
+    if resizings.inputs:
+        inputs = {**inputs, **resizings.inputs}
+        case = Investigation(plan, inputs, case.inquiry)
+        recorded = read(case.reference)
     if reference:
         defer_to(case, reference)
     case.inquiry.suspect, case.observed = recorded.name, recorded.values
-    case.printed = {key: printing(digits, recorded.decimals.get(key)) for key, digits in recorded.digits.items()}
+    case.printed = printed
+    case.notes += resizings.notes
     case.inquiry.unverified = {key: value for key, value in inputs.items() if key not in recorded.values}
     case.inquiry.earlier_states = lambda: _earlier_states(plan, inputs)
     case.notes += [Note("unread", problem) for problem in recorded.problems]
@@ -45,14 +58,15 @@ def compare_recorded(
         case.notes.append(
             Note("printed", "The numbers were read from text, so their last digit is not held against them.")
         )
-    app.check_inputs(case)
+    app.check_inputs(case, resizings.spread)
     app.check_outputs(case)
     case.survey(case.groups(case.observed))
     if guessed:
         _drop_guesswork(case, guessed)
     if misread := doubts.find_misreported(case):
         case.blame(_overwritten(case.graph, misread))
-    doubts.settle(case)
+    doubts.settle(case, excuse=resizings.could_explain)
+    excuse_scaling(case, pictures)
     _suggest_tensors(case)
     return case.conclude(reference.label if reference else "modeldbg")
 
