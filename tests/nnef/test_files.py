@@ -108,7 +108,7 @@ def test_a_graph_that_cannot_be_read_says_why(tmp_path, body, fragments, message
 
 def test_a_missing_parser_gets_the_install_command(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "nnef", None)
-    with pytest.raises(InputError, match=r"pip install 'modeldbg\[nnef\]'"):
+    with pytest.raises(InputError, match="pip install nnef"):
         load(folder)
 
 

@@ -160,7 +160,7 @@ def test_a_runtime_in_another_environment(doubling, environment):
     ("name", "packages", "command"),
     [
         ("armnn", ["numpy"], "sudo apt-get install python3-pyarmnn"),
-        ("tract", ["numpy"], r"pip install 'modeldbg\[tract\]'"),
+        ("tract", ["numpy"], "pip install tract"),
         ("onnxruntime", [], "pip install onnxruntime"),
     ],
 )

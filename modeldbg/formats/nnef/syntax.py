@@ -27,7 +27,7 @@ def khronos(path: Path) -> ModuleType:
     try:
         import nnef
     except ImportError:
-        raise InputError(f"Reading {path} needs Khronos's NNEF parser. Run: pip install 'modeldbg[nnef]'") from None
+        raise InputError(f"Reading {path} needs Khronos's NNEF parser. Run: pip install nnef") from None
     return nnef
 
 

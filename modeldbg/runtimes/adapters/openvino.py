@@ -46,7 +46,7 @@ def _config(options: Mapping[str, Any]) -> dict[str, Any]:
 class OpenVINO(Adapter):
     TITLE = "OpenVINO"
     FORMATS = ("onnx", "tflite")
-    INSTALL = "pip install 'modeldbg[openvino]'"
+    INSTALL = "pip install openvino"
     OPTIONS = ("precision", "device", "config", "threads")
 
     @classmethod

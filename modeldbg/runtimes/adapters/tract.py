@@ -27,7 +27,7 @@ outputs = dict(zip(expected, (result.to_numpy() for result in results)))
 class Tract(Adapter):
     TITLE = "tract"
     FORMATS = ("onnx", "nnef")
-    INSTALL = "pip install 'modeldbg[tract]'"
+    INSTALL = "pip install tract"
     OPTIONS = ()
 
     @classmethod
