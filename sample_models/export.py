@@ -85,6 +85,8 @@ def save_onnx(network: Network, path: Path, size: int) -> None:
     net.input(INPUT, [1, 3, size, size])
     for layer in network.layers:
         _onnx_nodes(net, layer, values[layer.inputs[0]].shape[1])
+    for node in net.nodes:  # a quantiser can only be told to skip nodes that have names
+        node.name = node.output[0]
     onnx.save(net.model(), path)
 
 
