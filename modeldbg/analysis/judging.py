@@ -141,7 +141,7 @@ def _excuse(region: "Region", key: str, gap: Gap) -> str:
     exact = node.op == "TopK" and node.inputs[0] not in region.hidden and node.inputs[0] not in region.printed
     if node.family == "selection" and not exact and is_tie(region, node):
         return "it breaks a tie between equal scores another way"
-    if gap.ours.dtype.name in RELATIVE and _only_undefined(region, gap):
+    if gap.metrics.non_finite and gap.ours.dtype.name in RELATIVE and _only_undefined(region, gap):
         return "it differs only where NaN or infinity arises, which runtimes treat differently"
     return ""
 

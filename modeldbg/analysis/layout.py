@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from modeldbg.graph import Dim, Graph, Model, Node
 from modeldbg.graph.structure import Shape, data_dependent, integers, keeps_rank, permutation, plain_name
@@ -41,9 +42,14 @@ class Layout:
         return [key for key, claims in self.claims.items() if len(claims) > 1]
 
 
-def channel_axes(model: Model, graph: Graph) -> dict[str, int]:
+_AXES = WeakKeyDictionary[Graph, Mapping[str, int]]()  # every finding asks
+
+
+def channel_axes(model: Model, graph: Graph) -> Mapping[str, int]:
     """The channel axis, counted from the front, of each tensor for which it is known."""
-    return trace_layout(model, graph).axes
+    if graph not in _AXES:
+        _AXES[graph] = trace_layout(model, graph).axes
+    return _AXES[graph]
 
 
 def trace_layout(model: Model, graph: Graph, shapes: Mapping[str, Shape] | None = None) -> Layout:

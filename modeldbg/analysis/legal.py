@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from modeldbg.analysis.metrics import BLOCK
 from modeldbg.analysis.tolerance import EXACT_FAMILIES, NARROW_FLOATS, is_rounded_to_steps
 from modeldbg.formats.binding import Call, Site, choices
 from modeldbg.graph import Array, Graph, Node, Tensor, Value
@@ -111,15 +112,19 @@ class Jitter:
 
     def nudge(self, value: Value, relative: float = 0.0, absolute: float = 0.0) -> Value:
         """Move each element of a float array at random. Whole numbers stay: they are often sizes or exact zeros."""
-        if not isinstance(value, np.ndarray) or value.dtype.name not in _WOBBLE or not value.size:
+        if not isinstance(value, np.ndarray) or (kind := value.dtype.name) not in _WOBBLE or not value.size:
             return value
-        x: Array = value.astype(np.float64 if value.itemsize == 8 else np.float32)
+        work = np.float64 if value.itemsize == 8 else np.float32
+        flat, moved = value.reshape(-1), np.empty(value.size, value.dtype)
         with np.errstate(all="ignore"):
-            reach = np.abs(x) * (relative or _WOBBLE[value.dtype.name]) + absolute
-            moved = x + reach * (2 * self.random.random(x.shape, np.float32) - 1)
-            # Past 2,048 every float16 is whole, and none of them is a size.
-            keep = x == 0 if value.dtype.name in NARROW_FLOATS else x == np.rint(x)
-            return np.where(keep | ~np.isfinite(x), x, moved).astype(value.dtype)
+            for start in range(0, flat.size, BLOCK):
+                x: Array = flat[start : start + BLOCK].astype(work, copy=False)
+                reach = np.minimum(np.abs(x) * (relative or _WOBBLE[kind]) + absolute, np.finfo(work).max)
+                # Past 2,048 every float16 is whole, and none of them is a size.
+                reach *= x != (0 if kind in NARROW_FLOATS else np.rint(x))
+                reach *= 1 - 2 * self.random.random(x.size, np.float32)
+                moved[start : start + BLOCK] = x - (reach + 0)  # adding zero keeps the sign of a zero in `x`
+        return moved.reshape(value.shape)
 
     def _operands(self, inputs: list[Value]) -> list[Value]:
         self._fed = np.size(inputs[0]) if inputs and isinstance(inputs[0], np.ndarray) else 0
@@ -148,10 +153,10 @@ class Jitter:
                 continue
             if is_rounded_to_steps(graph, node, key, value):
                 outputs[place] = self._tip(value) if value.size > 1 else value
-            elif value.dtype.name in _WOBBLE:
+            elif wobble := _WOBBLE.get(value.dtype.name):
                 if node.family in ("reduce", "pool") and not _PICKING.search(node.op):
                     value = self._drifted(value, self._fed / value.size)
-                outputs[place] = self.nudge(value, absolute=_WOBBLE[value.dtype.name] * _floor(node, value))
+                outputs[place] = self.nudge(value, absolute=wobble * _floor(node, value))
         return outputs
 
     def _tip(self, value: Array) -> Array:
@@ -167,5 +172,6 @@ class Jitter:
 def _floor(node: Node, value: Array) -> float:
     """The magnitude that a node's absolute rounding error scales with."""
     if node.family in _SUMMING:
-        return 2 * float(np.nan_to_num(np.abs(value.reshape(-1)[:: 1 + value.size // 4096].astype(np.float64))).mean())
+        sizes = np.fmax(np.abs(value.reshape(-1)[:: 1 + value.size // 4096].astype(np.float64)), 0)  # NaN counts as 0
+        return 2 * float(sizes.sum()) / sizes.size
     return 0.25 if node.family == "activation" else 0.0

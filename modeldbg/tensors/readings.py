@@ -20,6 +20,8 @@ REAL = "quantised from real numbers"
 _CLOSE, _DECISIVE = 0.25, 5
 _AXES = 2  # which of a reading's steps
 _SAMPLE = 4096
+# An even stride could fall on one channel every time; steps of the golden ratio cannot.
+_SCATTERED = np.arange(_SAMPLE) * 0.6180339887 % 1
 _HUGE = 1e30
 
 
@@ -108,18 +110,16 @@ def distance(array: Array, expected: Array) -> float:
     """The mean difference over a scattered sample, relative to how much the expected values vary."""
     if is_text(expected.dtype) or is_text(array.dtype) or not expected.size:
         return 0.0
-    # An even stride could fall on one channel every time; steps of the golden ratio cannot.
-    places = np.arange(min(expected.size, _SAMPLE))
-    if expected.size > _SAMPLE:
-        places = (places * 0.6180339887 % 1 * expected.size).astype(np.intp)
-    got, wanted = (_finite(values.flat[places]) for values in (array, expected))
-    spread = np.abs(wanted - wanted.mean()).mean() or abs(wanted.mean()) or 1.0
-    return float(np.abs(got - wanted).mean() / spread)
-
-
-def _finite(values: Array) -> Array:
     with np.errstate(all="ignore"):
-        return np.clip(np.nan_to_num(values.real.astype(np.float64), nan=_HUGE), -_HUGE, _HUGE)
+        got, wanted = _finite_sample(array), _finite_sample(expected)
+    mean = wanted.sum() / wanted.size
+    spread = np.abs(wanted - mean).sum() or abs(mean) * wanted.size or wanted.size
+    return float(np.abs(got - wanted).sum() / spread)
+
+
+def _finite_sample(values: Array) -> Array:
+    sample = values.flat[(_SCATTERED * values.size).astype(np.intp)] if values.size > _SAMPLE else values.reshape(-1)
+    return np.asarray(np.maximum(np.fmin(sample.real.astype(np.float64), _HUGE), -_HUGE))  # fmin takes NaN to _HUGE
 
 
 # Each of these gives an array, words for what it did, and whether that is a guess.

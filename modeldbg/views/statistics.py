@@ -76,10 +76,10 @@ def _histogram(series: dict[str, Array], bins: int, step: float) -> Json | None:
     elif high - low <= max(least, 1e-300):
         margin = abs(low) / 2 if abs(low) > 1e-290 else 0.5
         low, high, bins = low - margin, high + margin, bins | 1
-    ends = (np.float64(low), np.float64(high))
+    edges = np.linspace(low, high, bins + 1)  # given edges, NumPy sorts, which is faster than dividing
     if max(-low, high) >= 1e300:
         series = {name: values.clip(low, high) for name, values in series.items()}
-    counts = {name: np.histogram(values, bins, ends)[0].tolist() for name, values in series.items()}
+    counts = {name: np.histogram(values, edges)[0].tolist() for name, values in series.items()}
     return {"low": low, "high": high, "counts": counts}
 
 

@@ -35,7 +35,6 @@ class Subject:
     names: tuple[str, str] = ("", "")  # of the reference and the suspect
     arrays: Mapping[str, Array] = field(default_factory=dict)
     channel: int | None = None  # of `arrays`
-    _channels: dict[int, dict[str, int]] = field(default_factory=dict)
 
     @cached_property
     def plan(self) -> Plan:
@@ -92,9 +91,7 @@ class Subject:
     def channel_axis(self, graph: int, key: str) -> int | None:
         if self.model is None:
             return self.channel
-        if graph not in self._channels:
-            self._channels[graph] = channel_axes(self.model, self.model.graphs[graph])
-        return self._channels[graph].get(key)
+        return channel_axes(self.model, self.model.graphs[graph]).get(key)
 
     def bases(self, graph: int, key: str) -> list[str]:
         """What the suspect's tensor can be set against, the most telling first. Empty if it was not observed."""

@@ -34,7 +34,8 @@ def _whole(ours: Array, theirs: Array, close: float, channel_axis: int | None) -
     """A simple map that turns our whole tensor into the suspect's."""
 
     def same(a: Array, b: Array) -> bool:
-        return bool(a.size) and bool(np.all(np.abs(a - b) <= close))
+        glance = tuple(slice(None, None, 1 + size // 16) for size in a.shape)  # which rules most guesses out
+        return bool(a.size) and all(np.all(np.abs(a[part] - b[part]) <= close) for part in (glance, ...))
 
     if ours.size < 3 or same(ours, theirs):
         return ""
@@ -42,12 +43,13 @@ def _whole(ours: Array, theirs: Array, close: float, channel_axis: int | None) -
         return f"every value is {theirs.flat[0]:.6g}"
     for axis, size in enumerate(ours.shape):
         for by in (1, -1) if size > 3 else ():
-            if same(*(np.moveaxis(x, axis, 0)[1:-1] for x in (np.roll(ours, by, axis), theirs))):
+            if same(np.moveaxis(ours, axis, 0)[1 - by : size - 1 - by], np.moveaxis(theirs, axis, 0)[1:-1]):
                 return f"it is shifted by {by} along axis {axis}"
-    if same(np.sort(ours, None), np.sort(theirs, None)):
+    offset = theirs.mean() - ours.mean()
+    if abs(offset) <= close and same(np.sort(ours, None), np.sort(theirs, None)):
         return "the same values are in another order (a permutation)"
-    if same(theirs - ours, np.mean(theirs - ours, keepdims=True)):
-        return f"it is offset by {np.mean(theirs - ours):.4g}"
+    if same(ours + offset, theirs):
+        return f"it is offset by {offset:.4g}"
     scale = np.vdot(ours, theirs) / np.vdot(ours, ours)
     if same(ours * scale, theirs):
         return f"it is scaled by {scale:.4g}"
@@ -57,7 +59,7 @@ def _whole(ours: Array, theirs: Array, close: float, channel_axis: int | None) -
             for x in (ours, theirs)
         )
         a, b = a - a.mean(1, keepdims=True), b - b.mean(1, keepdims=True)
-        slope = np.nan_to_num((a * b).sum(1, keepdims=True) / (a * a).sum(1, keepdims=True))
+        slope = np.nan_to_num(np.vecdot(a, b) / np.vecdot(a, a))[:, None]
         if a.shape[1] > 3 and same(a * slope, b):
             if along is None:
                 return f"it is scaled by {slope.item():.4g} and offset"
