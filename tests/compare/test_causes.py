@@ -156,3 +156,14 @@ def test_a_printed_log_proves_the_cause_and_raises_no_other_alarm():
     result = modeldbg.compare(modeldbg.sample("segmenter_small.tflite"), modeldbg.sample("segmenter_armnn.log"))
     assert found(result) == [((12,), "resize.coordinates")]
     assert "printed" in [note.kind for note in result.notes]
+
+
+@pytest.mark.parametrize("name", ["classifier_float.tflite", "classifier_int8.tflite"])
+def test_a_sure_but_wrong_class_proves_nothing(name):
+    trace = modeldbg.run(modeldbg.sample(name), modeldbg.sample("triangle.png"))
+    ((key, right),) = trace.outputs.items()
+    low, high = (0, 1) if right.dtype.kind == "f" else (-128, 127)
+    for label in {0, 1, 2} - {right.argmax()}:
+        wrong = np.where(np.arange(3) == label, high, low).astype(right.dtype)[None]
+        result = modeldbg.compare(trace.model, {key: wrong}, trace.inputs, seconds=1)
+        assert [finding.proven for finding in result.findings] == [False]

@@ -11,6 +11,7 @@ from modeldbg.analysis.judging import Gap, gaps
 from modeldbg.analysis.region import Region
 from modeldbg.analysis.tolerance import stored_error
 from modeldbg.graph import Array, Value
+from modeldbg.graph.quantisation import integer_range
 
 EXACT, TO_A_STEP, IN_BAND = range(3)
 FAINT = -2.0  # the likeness of a theory that moves the tensor far too little to be the cause
@@ -35,15 +36,9 @@ def weigh(
     after, differing = gaps(region, values), region.judgement.differing
     loose = [key for key, gap in after.items() if not gap.allowed and not _tipped(gap, theory.grain)]
     matched = (
-        (
-            theory.cause.startswith(_BLANKING)
-            or not all(_is_blank(after[key].theirs, 2 if theory.arbitrary else 8) for key in differing)
-        )
-        and all(
-            _far_better(before[key], after[key], key in loose) or _is_single(theory, after[key]) for key in differing
-        )
+        all(_far_better(before[key], after[key], key in loose) or _is_single(theory, after[key]) for key in differing)
         and all(region.noise.complete()[key].holds(after[key].metrics) for key in loose)
-        and (not needed_bits or sum(_bits(before[key], after[key]) for key in differing) >= needed_bits)
+        and _is_telling(region, theory, before, after, needed_bits * (2 if loose else 1))
     )
     fit = IN_BAND if loose else TO_A_STEP if any(after[key].metrics.steps for key in differing) else EXACT
     error = max(_error(after[key], after[key].metrics.max_abs) for key in differing)
@@ -76,12 +71,6 @@ def _is_single(theory: Theory, gap: Gap) -> bool:
     )
 
 
-def _is_blank(value: Array, fewest: int) -> bool:
-    """Much damage ends in a tensor of one value, so reproducing that says little."""
-    flat = value.reshape(-1)
-    return not flat.size or (flat.size >= fewest and max(np.mean(flat == flat[0]), np.mean(flat == flat[-1])) > 0.99)
-
-
 def _error(gap: Gap, size: float) -> float:
     return size if gap.metrics.comparable and not gap.metrics.non_finite else math.inf
 
@@ -111,13 +100,38 @@ def _far_better(before: Gap, after: Gap, loose: bool) -> bool:
     return not loose and stored_error(before.metrics) >= 4 * max(stored_error(after.metrics), 1e-300)
 
 
-def _bits(before: Gap, after: Gap) -> float:
+def _is_telling(
+    region: Region, theory: Theory, before: Mapping[str, Gap], after: Mapping[str, Gap], needed_bits: float
+) -> bool:
+    """Whether the tensors that were reproduced say enough for that not to be luck."""
+    keys = region.judgement.differing
+    if all(_is_blank(after[key].theirs, 2 if theory.arbitrary else 8) for key in keys):
+        return theory.cause.startswith(_BLANKING)
+    return not needed_bits or sum(_bits(region, key, before[key], after[key]) for key in keys) >= needed_bits
+
+
+def _is_blank(value: Array, fewest: int) -> bool:
+    """Much damage ends in a tensor of one value, or of NaN, so reproducing that says little."""
+    flat = value.reshape(-1)
+    alike = (np.mean((flat == flat[end]) | (flat != flat)) for end in (0, -1))
+    return not flat.size or (flat.size >= fewest and max(alike) > 0.99)
+
+
+def _bits(region: Region, key: str, before: Gap, after: Gap) -> float:
     """How much the replay had to get right: for each element, the error that it removed against that which it left."""
-    if not before.metrics.comparable and before.theirs.dtype.kind in "iub":
-        return float(np.log2(1 + np.abs(before.theirs.astype(np.float64))).sum())
-    if not before.metrics.comparable or before.metrics.non_finite or before.ours.dtype.kind in "OSU":
+    theirs, quantisation = before.theirs, region.graph.tensors[key].quantisation
+    if theirs.dtype.kind in "OSU":
         return math.inf
-    removed = np.abs(before.ours.astype(np.complex128) - before.theirs)
+    if not before.metrics.comparable:
+        return math.inf if theirs.dtype.kind not in "iub" else float(np.log2(1 + np.abs(theirs.astype(float))).sum())
     floats = after.ours.dtype.kind not in "iub"
     left = max(stored_error(after.metrics), after.allowance.absolute / 10 if floats else 0.5, 1e-300)
-    return float(np.log2(np.maximum(np.nan_to_num(removed) / left, 1)).sum())
+    if not region.is_direct(key):
+        left = max(left, region.noise.complete()[key].rmse / (float(quantisation.scale.max()) if quantisation else 1))
+    removed = np.nan_to_num(np.abs(before.ours.astype(np.complex128) - theirs), nan=2 * left, posinf=2 * left)
+    bits = np.log2(np.maximum(removed / left, 1))
+    # A saturated value, such as a sure softmax's 0 or 1, is where many wrong runs end up.
+    ends = integer_range(theirs.dtype) if quantisation and not floats else (-1, 0, 1) if floats else ()
+    for end in () if region.is_direct(key) else ends:
+        bits = np.where(np.abs(theirs.astype(np.complex128) - end) <= 2 * left, np.minimum(bits, 1), bits)
+    return float(bits.sum())
