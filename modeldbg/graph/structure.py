@@ -83,7 +83,7 @@ def integers(graph: Graph, node: Node, *names: str) -> list[int] | None:
 def permutation(graph: Graph, node: Node) -> list[int] | None:
     """A Transpose's order of axes, if the node is one and the order is stored and valid."""
     order = integers(graph, node, "perm", "axes") if plain_name(node) == "transpose" else None
-    if not order:
+    if not (order and node.reads and node.writes):
         return None
     order = [axis + len(order) if axis < 0 else axis for axis in order]
     return order if sorted(order) == list(range(len(order))) else None

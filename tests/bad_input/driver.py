@@ -125,7 +125,7 @@ def attempt(number, pool, folder):
     folder.mkdir()
     path = make(original, folder, random)
     outcome, detail, where, start = "result", "", "", time.process_time()
-    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS, 1)
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always", RuntimeWarning)
         try:

@@ -168,3 +168,12 @@ def test_a_saved_model_is_known_as_the_suspect(tmp_path):
     (tmp_path / "saved_model.pb").touch()
     with pytest.raises(ModeldbgError, match="TensorFlow SavedModel"):
         modeldbg.compare(TFLITE, tmp_path)
+
+
+@pytest.mark.parametrize(("op", "attributes"), [("Transpose", {"perm": [1, 0]}), ("DequantizeLinear", {})])
+def test_a_node_that_has_lost_its_inputs_is_still_inspected(tmp_path, op, attributes):
+    net = Builder()
+    y = net.op("MatMul", net.op(op, **attributes), np.ones((2, 2), np.float32))
+    onnx.save(onnx.helper.make_model(net.graph(y)), tmp_path / "m.onnx")
+    result = modeldbg.inspect(tmp_path / "m.onnx")
+    assert result.summary["ops"] == {op: 1, "MatMul": 1} and result.verdict == "obstacle"

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import modeldbg
+from modeldbg.analysis.inspection import dynamic
 from modeldbg.analysis.inspection.formulas import evaluate
 from tests.builders import onnx as ox
 from tests.builders import tflite as tf
@@ -102,3 +103,11 @@ def test_formulas_are_exact(h, w):
     assert (
         evaluate("floor(h/14)*ceiling(w/3) + Max(h, w) % 5", {"h": h, "w": w}) == h // 14 * -(-w // 3) + max(h, w) % 5
     )
+
+
+def test_a_failure_that_no_size_changes_is_not_tried_at_every_size(tmp_path, monkeypatch):
+    net, attempt, runs = ox.Builder(), dynamic._attempt, []
+    net.op("Add", net.input("x", ["width"]), net.op("Reshape", np.float32([1, 2]), np.int64([5])))
+    monkeypatch.setattr(dynamic, "_attempt", lambda *given: runs.append(given) or attempt(*given))
+    result = modeldbg.inspect(net.save(tmp_path / "m.onnx"), dims={"width": 7})
+    assert [found.nodes for found in result.obstacles] == [(0,)] and 1 < len(runs) < 100

@@ -130,7 +130,8 @@ def test_a_full_disk_is_blamed_on_the_disk(tmp_path, scratch, large):
     net.op("ReduceSum", net.op("Add", x, np.ones(size if large == "weights" else 1, "f")))
     # Past this limit a write fails as it does on a full disk.
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))  # noqa: E731
-    done = modeldbg_command("compare", net.save(tmp_path / "m.onnx"), preexec_fn=limit)
+    uncached = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}  # or half of a compiled module could be kept
+    done = modeldbg_command("compare", net.save(tmp_path / "m.onnx"), preexec_fn=limit, env=uncached)
     assert done.returncode == 2
     assert done.stderr == f"error: Cannot write to {scratch}: File too large. Free some space, or set TMPDIR.\n"
     assert not list(scratch.iterdir())

@@ -53,7 +53,7 @@ class Randomiser:
         return replace(tensor, load=load, quantisation=quantisation)
 
     def _node(self, graph: Graph, node: Node) -> Node:
-        value = stored(graph, node.writes[0]) if node.op == "Constant" else None
+        value = stored(graph, node.writes[0]) if node.op == "Constant" and node.writes else None
         if value is not None:
             value = value.astype(np.float32) if "value" not in node.attributes and value.dtype.kind == "f" else value
             return replace(node, attributes={"value": self._constant(graph, graph.tensors[node.writes[0]], value)})

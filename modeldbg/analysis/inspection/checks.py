@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from modeldbg.analysis.inspection.contents import content_issues
+from modeldbg.analysis.inspection.contents import content_issues, count_issues
 from modeldbg.analysis.inspection.custom import custom_issues
 from modeldbg.analysis.inspection.facts import Facts, gather_facts
 from modeldbg.analysis.inspection.hazards import dynamic_sizes, hazard_issues
@@ -67,6 +67,7 @@ def inspect_model(
 
 def _file_issues(facts: Facts) -> Iterator[Issue]:
     yield from content_issues(facts.model, facts.graph)
+    yield from count_issues(facts.model, facts.graph)
     yield from quantisation_issues(facts.graph)
     yield from type_issues(facts)
     yield from shape_issues(facts)

@@ -30,6 +30,19 @@ def content_issues(model: Model, graph: Graph) -> Iterator[Issue]:
             yield _no_value(graph, key)
 
 
+def count_issues(model: Model, graph: Graph) -> Iterator[Issue]:
+    """ONNX nodes with too few or too many inputs. TFLite's schema does not say how many an op takes."""
+    if model.format != "onnx":
+        return
+    from modeldbg.formats.onnx.inference import type_rule
+
+    for node in graph.nodes:
+        rule = type_rule(node.op, node.version, node.domain)
+        if rule and len(node.inputs) not in rule.counts and not node.subgraphs:
+            summary = f"{node.op} has {count(len(node.inputs), 'input')}, which opset {node.version} does not allow."
+            yield Issue("node.invalid", summary, "Export the model again.", graph, [node], kind=node.op)
+
+
 def _no_value(graph: Graph, key: str) -> Issue:
     if not graph.consumers[key]:
         return Issue("output.unmade", f"Nothing makes output {quoted(key)}.", "Export the model again.", graph, (), key)

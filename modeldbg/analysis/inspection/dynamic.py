@@ -71,7 +71,7 @@ def try_sizes(plan: Plan, inputs: Inputs, dims: Mapping[str, int]) -> Sized:
     unsettled = sized_by_data(model.graph) if inputs.random else set()
     issues: list[Issue] = []
     if result.failure is not None:
-        search = SizeSearch(lambda other: _works(plan, other), sizes, chosen, batches)
+        search = SizeSearch(lambda other: _failure_at(plan, other), sizes, chosen, batches)
         remedy = search.run() if sizes else None
         working = inputs if remedy is None else prepare_inputs(model, dims=remedy.sizes)
         if remedy is not None and not remedy.culprits:
@@ -103,11 +103,12 @@ def _attempt(plan: Plan, values: Mapping[str, Value]) -> Attempt:
     return result
 
 
-def _works(plan: Plan, sizes: Mapping[str, int]) -> bool:
+def _failure_at(plan: Plan, sizes: Mapping[str, int]) -> str:
     try:
-        return _attempt(plan, prepare_inputs(plan.model, dims=sizes).values).failure is None
-    except InputError:  # past the limit on a tensor's size
-        return False
+        failure = _attempt(plan, prepare_inputs(plan.model, dims=sizes).values).failure
+    except InputError as error:  # past the limit on a tensor's size
+        return str(error)
+    return "" if failure is None else str(failure.error or f"{failure.node} is empty at {sizes}")
 
 
 def _sizes(model: Model, inputs: Inputs, dims: Mapping[str, int]) -> tuple[dict[str, int], set[str], set[str]]:

@@ -2,6 +2,7 @@
 
 import time
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -42,14 +43,17 @@ class Remedy:
 
 
 class SizeSearch:
-    """Each trial is a run of the model, so the search stops at a deadline with the best that it has."""
+    """Each trial is a run of the model, so the search stops at a deadline with the best that it has.
+
+    `failure` runs it, and gives the words in which it failed, or none if it worked.
+    """
 
     def __init__(
-        self, works: Callable[[Sizes], bool], sizes: Sizes, chosen: Collection[str], batches: Collection[str]
+        self, failure: Callable[[Sizes], str], sizes: Sizes, chosen: Collection[str], batches: Collection[str]
     ) -> None:
         self.sizes, self.chosen, self.batches = sizes, chosen, batches
-        self._works, self._deadline = works, time.monotonic() + SECONDS
-        self._known = {tuple(sizes.values()): False}
+        self._failure, self._deadline = failure, time.monotonic() + SECONDS
+        self._known = {tuple(sizes.values()): "the first failure"}
 
     def run(self) -> Remedy | None:
         base = next((sizes for sizes in self._in_time(self._candidates()) if self.works(sizes)), None)
@@ -64,8 +68,8 @@ class SizeSearch:
     def works(self, sizes: Sizes) -> bool:
         key = tuple(sizes.values())
         if key not in self._known:
-            self._known[key] = self._works(sizes)
-        return self._known[key]
+            self._known[key] = self._failure(sizes)
+        return not self._known[key]
 
     def _in_time(self, candidates: Iterable[Sizes]) -> Iterator[Sizes]:
         for sizes in candidates:
@@ -80,6 +84,9 @@ class SizeSearch:
         joint = [size for size in _USUAL if size <= _LARGEST_JOINT or len(free) == 1]
         yield from ({**single, **dict.fromkeys(free, size)} for size in joint)
         yield from ({**single, name: size} for size in _USUAL for name in self.sizes)
+        # An error that is worded alike for most sizes is not about them, and trying every size would be a long wait.
+        if 2 * max(Counter(self._known.values()).values()) > len(self._known):
+            return
         yield from ({**single, **dict.fromkeys(free, size)} for size in range(1, _LARGEST_JOINT))
 
     def _culprit(self, base: Sizes, name: str) -> Culprit:

@@ -93,7 +93,7 @@ def _scheme(facts: Facts, node: Node) -> str | None:
     # TRANSPOSE_CONV takes its output's shape first.
     key = data[-1 if node.op == "TRANSPOSE_CONV" else 0]
     maker = graph.producer.get(key)
-    paired = maker is not None and maker.op == "DequantizeLinear"
+    paired = maker is not None and maker.op == "DequantizeLinear" and bool(maker.reads)
     activations = facts.dtypes.get(maker.reads[0] if maker and paired else key, weights.dtype)
     found = weights.quantisation
     grain = (

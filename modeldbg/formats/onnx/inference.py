@@ -105,6 +105,7 @@ class TypeRule:
     inputs: tuple[str | None, ...]  # None where each use may have its own type
     outputs: tuple[str | None, ...]
     allowed: dict[str, frozenset[np.dtype[Any] | None]]  # the tensor types that each may stand for
+    counts: range  # of inputs
 
 
 @cache
@@ -119,7 +120,7 @@ def type_rule(op: str, version: int, domain: str) -> TypeRule | None:
         for formals in (schema.inputs, schema.outputs)
     )
     allowed = {f.type_str: frozenset(map(_dtype, f.types)) for f in schema.inputs}
-    return TypeRule(inputs, outputs, allowed)
+    return TypeRule(inputs, outputs, allowed, range(schema.min_input, schema.max_input + 1))
 
 
 def first_opset(op: str, domain: str) -> int | None:
