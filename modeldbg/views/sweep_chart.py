@@ -49,13 +49,14 @@ def nodes_figure(result: Sweep) -> Any:
                 hoverinfo="text",
                 mode="markers",
                 marker={"color": colour, "size": 6},
+                cliponaxis=False,
                 name=f"{status} on some input",
                 showlegend=row == 1 and status != "agree",
                 row=row,
                 col=1,
             )
         log = {"title_text": f"{measure} error", "type": "log", "exponentformat": "e"}
-        share = {"title_text": "clipped", "tickformat": ".1~%", "rangemode": "tozero"}
+        share = {"title_text": "clipped", "tickformat": ".2~p", "rangemode": "tozero"}
         figure.update_yaxes(share if measure == "clipped" else log, row=row, col=1)
     figure.update_xaxes(title_text="node, in execution order", row=len(panels), col=1)
     words = "Median, least and most. An error is the largest difference over the largest value."

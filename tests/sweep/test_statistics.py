@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import modeldbg
+from modeldbg.analysis.pairs.side import Side
+from modeldbg.analysis.sweep.examiner import Examiner
 from modeldbg.analysis.sweep.sample import MEASURES, Case, Sample
 from modeldbg.analysis.sweep.statistics import WORST, Tally
 from tests.builders.onnx import Builder
@@ -54,6 +56,18 @@ def test_only_the_worst_inputs_stay_in_memory(pair, monkeypatch):
     result = modeldbg.sweep(*pair, 80, workers=1)
     gc.collect()
     assert len(result.inputs) == 80 and WORST <= len(alive) <= WORST + len(result.nodes)
+
+
+def test_a_faulty_inputs_tensors_go_though_the_collector_is_idle(monkeypatch):
+    alive, most, screen, start = weakref.WeakSet(), [], Examiner.screen, Side.__init__
+    monkeypatch.setattr(Side, "__init__", lambda self, *rest: start(self, *rest) or alive.add(self))
+    monkeypatch.setattr(Examiner, "screen", lambda *arguments: most.append(len(alive)) or screen(*arguments))
+    gc.disable()
+    try:
+        modeldbg.sweep(modeldbg.sample("bert.onnx"), modeldbg.sample("bert_planted_fault.onnx"), 6, workers=1)
+    finally:
+        gc.enable()
+    assert len(most) == 6 and max(most[1:]) <= most[0]
 
 
 def scores(tmp_path, shape, op, inputs, outputs, **options):

@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
@@ -15,6 +16,18 @@ def chain(path, top=1e6, bottom=-1e6):
     x = net.op("Max", net.op("Add", x, np.float32(1), outputs="raised"), np.float32(bottom), outputs="floored")
     net.op("Mul", x, np.float32(3), outputs="y")
     return net.save(path)
+
+
+def running(wrong):
+    """A device that runs `wrong` whatever it is given."""
+
+    def device(path, inputs):
+        model = onnx.load(wrong)
+        del model.graph.output[:]
+        model.graph.output.extend(onnx.load(path).graph.output)
+        return onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+
+    return device
 
 
 @pytest.fixture
@@ -43,18 +56,12 @@ def test_each_fault_is_explained_once_on_its_own_input(tmp_path, data, monkeypat
     asked = []
     modeldbg.hypothesis(lambda case: asked.append(case.node.index) or ())
 
-    def device(path, inputs):
-        import onnx
-
-        model = onnx.load(wrong)
-        del model.graph.output[:]
-        model.graph.output.extend(onnx.load(path).graph.output)
-        return onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
-
+    device = running(wrong)
     once = modeldbg.sweep(right, device, data[[11, 15]])
     searches, asked[:] = len(asked), []
     result = modeldbg.sweep(right, device, np.concatenate([data, data]))
     assert [finding.nodes for finding in result.findings] == [f.nodes for f in once.findings] == [(1,), (3,)]
+    assert result.overview().comparison.nodes_with("fault") == [1, 3]
     assert len(asked) == searches > 0
     assert result.counts == {"agree": 34, "fault": 6, "inconclusive": 0, "failed": 0}
 
@@ -89,6 +96,13 @@ def test_two_models_get_the_verdict_of_compare(first, second, options, verdict):
     single = result.open()
     assert result.verdict == single.verdict == verdict
     assert [(f.nodes, f.cause) for f in result.findings] == [(f.nodes, f.cause) for f in single.findings]
+
+
+def test_a_second_models_figures_are_those_of_its_runtime(tmp_path, data):
+    right, wrong = chain(tmp_path / "right.onnx"), chain(tmp_path / "wrong.onnx", top=6)
+    result = modeldbg.sweep(right, right, data, runtime=running(wrong), seconds=0)
+    assert [node.fault for node in result.nodes] == [0, 2, 0, 0, 0] and result.findings[0].nodes == (1,)
+    assert (result.nodes[1].local.max, result.nodes[1].local.worst) == (pytest.approx(0.4), 11)
 
 
 def test_clipping_is_the_share_at_a_limit(tmp_path, data):

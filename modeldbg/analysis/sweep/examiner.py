@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from modeldbg.analysis.causes import Inquiry
 from modeldbg.analysis.locate import compare_live, compare_recorded
 from modeldbg.analysis.precision import clipped_share, with_precision
@@ -18,6 +20,7 @@ from modeldbg.tensors import Recorded, read_recorded
 
 if TYPE_CHECKING:
     from modeldbg.analysis.pairs import Runs
+    from modeldbg.analysis.pairs.side import Side
     from modeldbg.analysis.sweep.pair import Guide, Screen
 
 
@@ -100,25 +103,31 @@ class Examiner:
             screen = Screen(runs, {})
         else:
             screen = self._screen = self._screen or Screen(runs, self.guide.noise)
-        reach, ends = screen.run(runs, sample), list[Mapping[str, Value]]()
-        for side, runtime in ((runs.first, self.reference), (runs.second, self.runtime)):
-            if runtime is None or side.failure:
-                ends.append(side.values)
-                continue
-            inputs = {key: side.values[key] for key in side.graph.inputs}
-            found = compare_live(side.plan, inputs, runtime, Inquiry(screening=True), keep=True)
-            ends.append(found.suspect)
-            if side is runs.first:  # our interpreter stands in for the reference only as far as the two agree
-                sample.flag(WHOLE, Level.AGREES if found.verdict == "agree" else Level.DOUBT)
-                continue
-            levels = _levels(found)
-            for mine, theirs in reach:
-                if (level := max((levels[node.index] for node in theirs), default=0)) > Level.AGREES:
-                    sample.flag(mine, Level(level))
+        reach, first, second = screen.run(runs, sample), runs.first, runs.second
+        if self.reference:  # for which our interpreter stands in only as far as the two agree
+            sample.flag(WHOLE, Level.AGREES if _rerun(first, self.reference).verdict == "agree" else Level.DOUBT)
+        if self.runtime and not second.failure:
+            levels = _levels(_rerun(second, self.runtime))
+            for places, nodes in reach:
+                if (level := max((levels[node.index] for node in nodes), default=Level.AGREES)) > Level.AGREES:
+                    sample.flag(places, level)
             if (level := max(levels)) > sample.levels.max():  # at a node that leads to no match
                 sample.flag(WHOLE, level)
-        outputs = (link for link in runs.matching.outputs if link.other_key in ends[1])
-        self.task.score(sample, ends[0], {link.key: link.to_first(ends[1][link.other_key]) for link in outputs})
+        if self.reference or self.runtime:  # the figures are to be those of what will be deployed
+            sample.figures[:] = np.nan
+            screen.measure(runs, sample)
+        outputs = {link.key: link.to_first(second.values[link.other_key]) for link in runs.matching.outputs}
+        self.task.score(sample, first.values, outputs)
+
+
+def _rerun(side: "Side", runtime: Runtime) -> Comparison:
+    """Screen one model of a pair on a runtime, whose tensors then take the place of ours."""
+    inputs = {key: side.values[key] for key in side.graph.inputs}
+    found = compare_live(side.plan, inputs, runtime, Inquiry(screening=True), keep=True)
+    for key, shape in side.shapes.items():
+        if key in found.suspect and np.shape(found.suspect[key]) == shape:
+            side.values[key] = found.suspect[key]
+    return found
 
 
 def _levels(found: Comparison) -> list[Level]:

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, astuple, fields
+from dataclasses import asdict, astuple, fields, replace
 from typing import Any
 
 from modeldbg import __version__
@@ -118,10 +118,17 @@ def sweep_overview(result: Sweep) -> Overview:
         if values := {n.index: 100 * min(s.max, 100) for n in result.nodes if (s := getattr(n, measure))}:
             figures.append(NodeFigure(f"{title}, worst input", "%", values))
     headline = result.headline[0].upper() + result.headline[1:]
-    if result.shown:
+    if shown := result.shown:
         headline += f" The tensors are those of {result.shown_name}."
+        # A node that only other inputs show to be wrong must not look right.
+        blamed = {index for finding in result.findings for index in finding.nodes}
+        doubted = {node.index for node in result.nodes if node.inconclusive or (node.fault and not blamed)}
+        checks = list(shown.checks)
+        for index in blamed | doubted:
+            checks[index] = replace(checks[index], status="fault" if index in blamed else "inconclusive")
+        shown = replace(shown, checks=checks)
     title = f"sweep against {result.suspect_name}"
     return Overview(
         result.model, title, headline, result.verdict, result.findings, result.notes, tables(result), figures,
-        comparison=result.shown,
+        comparison=shown,
     )  # fmt: skip

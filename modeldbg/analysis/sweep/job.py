@@ -31,13 +31,13 @@ class Source:
 
     @classmethod
     def of(cls, model: Model) -> "Source":
-        path = model.path.absolute()
-        if path.name == "graph.nnef":  # its weights lie beside it
-            path = path.parent
-        files = [file for file in sorted(path.rglob("*")) if file.is_file()] if path.is_dir() else [path]
-        names = [*(str(file.relative_to(path.parent)) for file in files), *model.metadata.get("external_files", ())]
-        digests = {name: file_digest(path.parent / name) for name in names}
-        return cls(path.parent, path.name, model.entry, digests, sum((path.parent / n).stat().st_size for n in names))
+        path = model.path.resolve() if model.path.is_dir() else model.path.absolute()
+        files = [file.absolute() for file in model.files]
+        if model.format == "nnef" and model.beside:  # which lists where links lead, and not the names that it uses
+            used = {file.resolve() for file in files}
+            files = [file for file in (path if path.is_dir() else path.parent).rglob("*") if file.resolve() in used]
+        digests = {str(file.relative_to(path.parent)): file_digest(file) for file in sorted(files)}
+        return cls(path.parent, path.name, model.entry, digests, sum(file.stat().st_size for file in files))
 
     def is_here(self) -> bool:
         """Whether this machine has the very same files in the same place."""

@@ -41,7 +41,7 @@ class Noise:
         share = min(1.0, error.peak / self.peak) if self.peak else 1.0
         step, width = self.step * (share if self.floating else 1.0), WIDTH * share
         # Only one side is rounded here, which leaves half a step at most.
-        typical = min(0.5, 0.3 + 0.6 / math.sqrt(max(size, 1))) * step + width * self.response.rmse
+        typical = min(0.5, 0.35 + 0.6 / math.sqrt(max(size, 1))) * step + width * self.response.rmse
         largest = 1.01 * step + width * self.response.max_abs
         return error.comparable and not error.non_finite and error.max_abs <= largest and error.rmse <= typical
 

@@ -1,7 +1,9 @@
 """Screening inputs for another process. An executor of any kind is given `examine`."""
 
+import gc
 import tempfile
 import threading
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from modeldbg.interpreter import Plan
 from modeldbg.interpreter.supplied import REGISTERED
 from modeldbg.runtimes import Runtime
 
+_WORTH_A_FULL_COLLECTION = 0.5  # seconds for one input
 # A runtime's worker answers one caller, so each thread has its own.
 _examiners: dict[int, tuple[str, Examiner, ExitStack]] = {}
 _received: dict[str, tuple[list[Source], "tempfile.TemporaryDirectory[str]"]] = {}  # by token
@@ -35,10 +38,14 @@ def examine(job: Job, case: Case, contents: Contents | None = None) -> Sample | 
 
 
 def screen(examiner: Examiner, case: Case, wants_outputs: bool) -> Sample | Failure:
+    started = time.monotonic()
     try:
         sample = examiner.screen(case)
     except Exception as error:  # whatever one input does, the rest go on
         return Failure(case.index, case.name, reason_for(error))
+    finally:
+        # A few objects in a cycle can hold all of an input's tensors, and the collector counts only objects.
+        gc.collect(2 if time.monotonic() - started > _WORTH_A_FULL_COLLECTION else 1)
     if not wants_outputs:
         sample.outputs = None
     return sample
