@@ -57,6 +57,12 @@ def attention(nodes: int = 10_000) -> Work:
     return Work(_generated(f"attention_{nodes}.onnx", lambda: _attention(nodes // 10)), {"x": x, "mask": mask})
 
 
+def wide() -> Work:
+    """A few layers whose tensors have ten million elements."""
+    image = np.random.default_rng(0).standard_normal((1, 3, 1120, 1120), np.float32)
+    return Work(_generated("wide.onnx", lambda: _wide(image.shape)), {"image": image})
+
+
 def _downloaded(repository: str, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
@@ -95,6 +101,15 @@ def _resnet50(size: int) -> Builder:
     x = net.op("Flatten", net.op("GlobalAveragePool", x))
     x = net.op("Gemm", x, _weights(random, (1000, channels), 1 / channels), _weights(random, (1000,), 0.01), transB=1)
     net.op("Softmax", x, outputs="probabilities")
+    return net
+
+
+def _wide(shape: tuple[int, ...]) -> Builder:
+    net, random = Builder(), np.random.default_rng(0)
+    x = net.input("image", list(shape))
+    for before in (shape[1], 8):
+        weights = _weights(random, (8, before, 3, 3), 2 / (9 * before))
+        x = net.op("Relu", net.op("Conv", x, weights, _weights(random, (8,), 0.01), pads=[1] * 4))
     return net
 
 

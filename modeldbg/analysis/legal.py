@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from modeldbg.analysis.metrics import BLOCK
 from modeldbg.analysis.tolerance import EXACT_FAMILIES, NARROW_FLOATS, is_rounded_to_steps
 from modeldbg.formats.binding import Call, Site, choices
 from modeldbg.graph import Array, Graph, Node, Tensor, Value
 from modeldbg.graph.quantisation import integer_range
 from modeldbg.interpreter import Plan, Variant, Vary
+from modeldbg.kernels.memory import blocks
 from modeldbg.kernels.norm import moments
 
 CARRIES_WIDE = "it carries float32 between nodes, where the file has a narrower type"
@@ -115,16 +115,16 @@ class Jitter:
         if not isinstance(value, np.ndarray) or (kind := value.dtype.name) not in _WOBBLE or not value.size:
             return value
         work = np.float64 if value.itemsize == 8 else np.float32
-        flat, moved = value.reshape(-1), np.empty(value.size, value.dtype)
+        moved = np.empty(value.shape, value.dtype)
         with np.errstate(all="ignore"):
-            for start in range(0, flat.size, BLOCK):
-                x: Array = flat[start : start + BLOCK].astype(work, copy=False)
+            for part, out in blocks(value, moved):
+                x: Array = part.astype(work, copy=False)
                 reach = np.minimum(np.abs(x) * (relative or _WOBBLE[kind]) + absolute, np.finfo(work).max)
                 # Past 2,048 every float16 is whole, and none of them is a size.
                 reach *= x != (0 if kind in NARROW_FLOATS else np.rint(x))
                 reach *= 1 - 2 * self.random.random(x.size, np.float32)
-                moved[start : start + BLOCK] = x - (reach + 0)  # adding zero keeps the sign of a zero in `x`
-        return moved.reshape(value.shape)
+                out[:] = x - (reach + 0)  # adding zero keeps the sign of a zero in `x`
+        return moved
 
     def _operands(self, inputs: list[Value]) -> list[Value]:
         self._fed = np.size(inputs[0]) if inputs and isinstance(inputs[0], np.ndarray) else 0

@@ -5,6 +5,7 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 Offer: TypeAlias = tuple[Case, Hypothesis]
 Placed: TypeAlias = dict[Case, Hypothesis]
+_SLIGHT = 2.0**-5  # of a tensor's peak: a few roundings to bfloat16
 _STACKED = 3  # the most faults that are put together
 _PARTNERS = 40  # theories that are tried on top of the closest one
 
@@ -36,24 +38,35 @@ class Agenda:
 
     def __iter__(self) -> Iterator[Theory]:
         search, inquiry = self.search, self.search.inquiry
-        offers = [(case, hypothesis) for case in search.cases for hypothesis in hypotheses(case)]
-        usual, common, rare = list[Offer](), list[Offer](), list[Offer]()
-        for offer in offers:
-            (usual if inquiry.proven[offer[1].description] else rare if offer[1].rare else common).append(offer)
         fed = [key for key in inquiry.unverified if any(key in node.reads for node in search.suspects)]
-        yield from self._together(usual)
+        if inquiry.proven:
+            yield from self._together(self._offers["usual"])
         yield from harness.theories(search.region.graph, inquiry.unverified, fed, rare=False)
         yield from self._stale_states()
-        yield from self._together(common)
+        yield from self._together(self._offers["common"])
         yield from self._halved(most=40)
         yield from harness.theories(search.region.graph, inquiry.unverified, fed, rare=True)
         if not search.direct:
             yield from self._stacked()
         yield from self._halved()
-        yield from self._together(rare)
+        yield from self._together(self._offers["rare"])
         yield from self._halved()
         yield from self._rounded_otherwise()
         yield from self._stacked()
+
+    @cached_property
+    def _offers(self) -> dict[str, list[Offer]]:
+        """Drawn up only once they are needed, since a deep graph has hundreds of thousands."""
+        found, proven = defaultdict(list), self.search.inquiry.proven
+        for case in self.search.cases:
+            self.search.keep_time()
+            for hypothesis in hypotheses(case):
+                kind = "usual" if hypothesis.description in proven else "rare" if hypothesis.rare else "common"
+                found[kind].append((case, hypothesis))
+        # On large tensors there is time for few theories, and a slight error is most often a number format's.
+        if self.search.direct and all(gap.metrics.relative < _SLIGHT for gap in self.search.before.values()):
+            found["common"].sort(key=lambda offer: not offer[1].cause.startswith("precision."))
+        return found
 
     def _stale_states(self) -> Iterator[Theory]:
         tensors = self.search.region.graph.tensors
@@ -135,6 +148,7 @@ class Agenda:
     def _effect(self, case: Case, hypothesis: Hypothesis) -> int:
         """A checksum of what a hypothesis does to its node alone; 0 if it changes nothing or cannot run."""
         if (case, hypothesis) not in self._effects:
+            self.search.keep_time()
             self._effects[case, hypothesis] = _checksum(case, hypothesis)
         return self._effects[case, hypothesis]
 

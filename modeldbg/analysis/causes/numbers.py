@@ -1,7 +1,8 @@
 """Hypotheses that a node computes in a narrower number format than its file declares."""
 
+import math
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def rounded_to(name: str, x: Value) -> Value:
     return np.where(np.isnan(x), x, np.asarray(bits).view(np.float32))
 
 
-def _round_first(name: str, count: int, values: list[Value]) -> list[Value]:
+def _round_first(name: str, count: float, values: list[Value]) -> list[Value]:
     return [rounded_to(name, value) if place < count else value for place, value in enumerate(values)]
 
 
@@ -51,20 +52,27 @@ def _retyped(old: Any, new: Any, values: list[Value]) -> list[Value]:
 def floats(case: Case) -> Iterator[Hypothesis]:
     if not any(isinstance(value, np.ndarray) and value.dtype == np.float32 for value in case.outputs):
         return
-    multiplies = case.node.family in ("conv", "matmul")
+    yield from _narrower(case.node.family in ("conv", "matmul"))
+    yield from _inside(case)
+
+
+@cache
+def _narrower(multiplies: bool) -> list[Hypothesis]:
+    """Shared by all nodes."""
+    found = []
     for name, (bits, advice) in FORMATS.items():
-        everything, factors, first = (partial(_round_first, name, count) for count in (len(case.inputs) + 9, 2, 1))
+        everything, factors, first = (partial(_round_first, name, count) for count in (math.inf, 2, 1))
         # Runtimes differ in whether a bias or other constant, and the result, are rounded too.
         rounded = [(everything, everything), (factors if multiplies else first, everything), (None, everything)]
         ways = [*([] if name == "TF32" else rounded), (factors if multiplies else None, None)]
         for number, (before, after) in enumerate(ways):
             variant, grain = Variant(before=before, after=after), 2.0**-bits if after else 0.0
             description = f"computes in {name}, though the file says float32"
-            yield Hypothesis(f"precision.{name}", description, variant, advice, grain=grain, form=number)
+            found.append(Hypothesis(f"precision.{name}", description, variant, advice, grain=grain, form=number))
         if name != "TF32" and multiplies:
             variant = Variant(before=lambda inputs, name=name: [inputs[0], *_round_first(name, 9, inputs[1:])])  # type: ignore[misc]
-            yield Hypothesis(f"precision.{name}", f"holds its weights in {name}", variant, advice, rare=True)
-    yield from _inside(case)
+            found.append(Hypothesis(f"precision.{name}", f"holds its weights in {name}", variant, advice, rare=True))
+    return found
 
 
 def _inside(case: Case) -> Iterator[Hypothesis]:
@@ -73,7 +81,7 @@ def _inside(case: Case) -> Iterator[Hypothesis]:
     from modeldbg.analysis.precision.internals import Internals, has_stages
 
     if has_stages(case.node):
-        rounded = partial(_round_first, "float16", len(case.inputs) + 9)
+        rounded = partial(_round_first, "float16", math.inf)
         variant = Variant(op=Internals(case.plan, Half("float16")), before=rounded, after=rounded)
         description = "computes in float16 inside the op too, though the file says float32"
         yield Hypothesis("precision.float16", description, variant, FORMATS["float16"][1], grain=2.0**-10)

@@ -40,6 +40,10 @@ class Inquiry:
         return time.monotonic() + self.seconds
 
 
+class _OutOfTime(Exception):
+    pass
+
+
 class Search:
     """After `run`, `outcomes` has every theory that changed the result, and `complete` says that none was left out."""
 
@@ -55,18 +59,30 @@ class Search:
         self.outcomes: list[Outcome] = []
         self.matches: list[Outcome] = []
         self.complete = True
+        self._deadline = math.inf
 
     def run(self) -> None:
+        try:
+            self._try_all()
+        except _OutOfTime:
+            self.complete = False
+
+    def keep_time(self) -> None:
+        """For work that grows with the region: in a deep graph, drawing up theories can outlast the budget."""
+        if not self.direct and time.monotonic() > self._deadline:
+            raise _OutOfTime
+
+    def _try_all(self) -> None:
         inquiry, started = self.inquiry, time.monotonic()
-        deadline = max(inquiry.deadline, started + 0.05)
+        # After a fault that used all the time up, each of the rest still gets a moment, but not hundreds of them.
+        self._deadline = max(inquiry.deadline, min(started + 0.05, inquiry.deadline + 1 + inquiry.seconds / 5))
         for count, theory in enumerate(Agenda(self)):
             inquiry.progress(f"Trying causes for {self.suspects[-1]}", count, 0)
             # However little time is left, a cause that is proven elsewhere gets its turn.
-            if time.monotonic() > deadline and (
+            if time.monotonic() > self._deadline and (
                 self.matches or not self.direct or not inquiry.proven[theory.description]
             ):
-                self.complete = False
-                return
+                raise _OutOfTime
             if any(theory.extends(match.theory) for match in self.matches):
                 continue
             if (outcome := self._try(theory)) and outcome.matched:
@@ -75,7 +91,7 @@ class Search:
                 if not self.direct:
                     # Look further in case another cause fits as well, which is likelier under noise.
                     share = 2.0 if outcome.fit == IN_BAND else 0.25
-                    deadline = min(deadline, time.monotonic() + share * (2 + time.monotonic() - started))
+                    self._deadline = min(self._deadline, time.monotonic() + share * (2 + time.monotonic() - started))
 
     def _try(self, theory: Theory) -> Outcome | None:
         region, nodes, given = self.region, self.region.nodes, theory.given
@@ -96,9 +112,9 @@ class Search:
         return outcome
 
     def _chance_bits(self, theory: Theory) -> float:
-        """With many theories tried on a small output, one will fit by luck unless the output says this much."""
+        """The more theories come before one, the likelier it is to fit by luck, unless the output says this much."""
         if not self.direct or theory.parts:
-            return (math.log2(30 * max(len(self.cases), 1)) + 8) * max(len(theory.parts), 1)
+            return (math.log2(1 + len(self.outcomes)) + 8) * max(len(theory.parts), 1)
         return 6.0 * theory.arbitrary
 
     def _downstream(self, theory: Theory) -> list[Node]:

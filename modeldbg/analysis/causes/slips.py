@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import permutations
 
 import numpy as np
@@ -124,10 +124,17 @@ def mixups(shape: tuple[int, ...]) -> Iterator[tuple[str, Rearrange]]:
 
 
 def layouts(case: Case) -> Iterator[Hypothesis]:
+    for end, values in (("output", case.outputs), ("input", case.inputs)):
+        if values and isinstance(values[0], np.ndarray):
+            yield from _mixed_up(end, values[0].shape)
+
+
+@lru_cache(1024)
+def _mixed_up(end: str, shape: tuple[int, ...]) -> list[Hypothesis]:
+    """Shared by the nodes of one shape."""
     advice = "Check the layout that each side of this node expects."
-    if case.outputs and isinstance(case.outputs[0], np.ndarray):
-        for how, change in mixups(case.outputs[0].shape):
-            yield Hypothesis("layout.output", f"writes its output with {how}", with_output(change), advice, rare=True)
-    if case.inputs and isinstance(case.inputs[0], np.ndarray):
-        for how, change in mixups(case.inputs[0].shape):
-            yield Hypothesis("layout.input", f"reads its input with {how}", with_input(0, change), advice, rare=True)
+    verb, changing = ("writes", with_output) if end == "output" else ("reads", partial(with_input, 0))
+    return [
+        Hypothesis(f"layout.{end}", f"{verb} its {end} with {how}", changing(change), advice, rare=True)
+        for how, change in mixups(shape)
+    ]

@@ -9,13 +9,14 @@ from modeldbg.analysis.pairs.ports import first_feed, match_outputs, other_feeds
 from modeldbg.analysis.pairs.recovery import Recovery
 from modeldbg.analysis.pairs.search import Search
 from modeldbg.analysis.pairs.side import WEIGHTED, Side
-from modeldbg.analysis.pairs.walk import Walk
+from modeldbg.analysis.pairs.walk import LOST, Walk
 from modeldbg.errors import InputError
 from modeldbg.graph import Value
 from modeldbg.interpreter import Plan
 from modeldbg.text import shape_text, shorten
 
 _MOST_FEEDS, _MOST_FEEDS_IF_NAMED = 64, 6
+_COLD = 32 * LOST  # this far from any match, the trail will not pick up again
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,8 +111,12 @@ def _best_feed(first: Side, second: Side, feed: Feed, values: Mapping[str, Value
 def _score(first: Side, second: Side, feed: Feed) -> tuple[bool, bool, int]:
     """Whether the trail of values holds to the end, whether it passes a layer, and how many tensors lie on it."""
     walk = Walk(first, second, feed)
-    lost = set(walk.run())
-    whole = not second.failure and lost.isdisjoint(second.graph.outputs)
+    whole = not second.failure
+    for lost in walk.run():
+        whole = whole and lost not in second.graph.outputs
+        if walk.depth[lost] > _COLD:  # or each feed would cost a fruitless walk through the rest of a deep model
+            whole = False
+            break
     roots = {first.root(key) for key in walk.taken}
     layers = any(node.family in WEIGHTED for node in first.graph.ancestors(roots))
     return whole, layers, len(roots)

@@ -16,6 +16,7 @@ from modeldbg.analysis.precision.sources import inside_source
 from modeldbg.analysis.precision.study import Study, stored_weight
 from modeldbg.analysis.results import Progress
 from modeldbg.graph import Array
+from modeldbg.kernels.memory import blocks
 
 COLLAPSED = 10.0  # dB: what is left of values that span about one step
 
@@ -174,7 +175,10 @@ def _clipped(exact: Array, rounding: Rounding) -> float:
 def _distinct(stored: Array) -> int:
     if stored.itemsize > 2:
         return len(np.unique(stored))
-    return int(np.count_nonzero(np.bincount(stored.reshape(-1).view(f"u{stored.itemsize}"))))
+    levels = stored.ravel("K").view(f"u{stored.itemsize}")
+    # In blocks, because counting first widens every level to 64 bits.
+    counts = sum(np.bincount(part, minlength=256**stored.itemsize) for (part,) in blocks(levels))
+    return int(np.count_nonzero(counts))
 
 
 def weight_figures(study: Study) -> dict[str, WeightFigures]:

@@ -18,6 +18,7 @@ from modeldbg.analysis.precision.twin import Limits, Twin
 from modeldbg.graph import Array, Node, Value
 from modeldbg.graph.structure import plain_name
 from modeldbg.kernels.cache import freeze
+from modeldbg.kernels.memory import BLOCK
 
 if TYPE_CHECKING:
     from modeldbg.analysis.pairs.matching import Runs
@@ -129,6 +130,11 @@ def _rounds_to(weights: Array, rounded: Array, rounding: Rounding, in_place: boo
     if not isinstance(rounding, Grid):
         return bool(np.allclose(rounding.round(weights.astype(np.float32)), rounded, 2.0**-7, 1e-7))
     ours, step = (rounding.round(weights), np.abs(rounding.scale)) if in_place else (weights, rounding.step)
-    reach = 1.01 * step + 1e-5 * np.abs(rounded)
+    close, operands = 0, [weights, ours, rounded, 1.01 * np.asarray(step)]
+    for before, after, theirs, slack in np.nditer(operands, ["external_loop", "buffered"], buffersize=BLOCK):
+        reach = slack + 1e-5 * np.abs(theirs)
+        if not (np.abs(after - theirs) <= reach).all():
+            return False
+        close += int(np.count_nonzero(np.abs(before - theirs) <= reach))
     # Anything at all rounds to a limit of the range, so most of them must be close before they are clipped.
-    return bool((np.abs(ours - rounded) <= reach).all() and np.mean(np.abs(weights - rounded) <= reach) > 0.5)
+    return close > weights.size / 2

@@ -1,0 +1,64 @@
+"""The search for causes keeps to its time. The clock here ticks once for each reading, so load changes nothing."""
+
+import itertools
+from types import SimpleNamespace
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import modeldbg
+from modeldbg.analysis.causes import agenda, search
+from tests.builders.onnx import Builder
+
+TICK = 0.01
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    ticks = itertools.count()
+    monkeypatch.setattr(search, "time", SimpleNamespace(monotonic=lambda: TICK * next(ticks)))
+
+
+def counted(monkeypatch, owner, name):
+    calls, original = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args: calls.append(args) or original(*args))
+    return calls
+
+
+def chain(folder, length):
+    net, random = Builder(), np.random.default_rng(0)
+    x = net.input("x", [32, 32])
+    for _ in range(length):
+        x = net.op("MatMul", x, np.linalg.qr(random.standard_normal((32, 32)))[0].astype(np.float32))
+    return modeldbg.run(net.save(folder / "chain.onnx"))
+
+
+def noisy(values):
+    random = np.random.default_rng(1)
+    return {key: x + random.standard_normal(x.shape, np.float32) / 4 for key, x in values.items()}
+
+
+def test_hundreds_of_faults_share_one_budget_and_are_all_located(tmp_path, monkeypatch):
+    trace, tried = chain(tmp_path, 200), counted(monkeypatch, search.Search, "_try")
+    made = {key: trace[key] for key in trace.model.graph.producer}
+    result = modeldbg.compare(trace.model, noisy(made), trace.inputs, seconds=1)
+    assert len(result.nodes_with("fault")) == 200
+    assert 0 < len(tried) * TICK <= 2.2
+
+
+def test_a_deep_region_is_not_even_listed_past_the_budget(tmp_path, monkeypatch):
+    trace, listed = chain(tmp_path, 200), counted(monkeypatch, agenda, "hypotheses")
+    (finding,) = modeldbg.compare(trace.model, noisy(trace.outputs), trace.inputs, seconds=1).findings
+    assert not finding.proven and "time ran out" in finding.summary
+    assert len(listed) * TICK <= 1
+
+
+def test_a_number_format_is_named_when_there_is_time_for_few_theories(tmp_path):
+    trace = chain(tmp_path, 1)
+    (node,), tensors = trace.model.graph.nodes, trace.model.graph.tensors
+    x, w = (v.astype(ml_dtypes.bfloat16).astype(np.float32) for v in (trace["x"], tensors[node.inputs[1]].data))
+    (finding,) = modeldbg.compare(
+        trace.model, {"x": trace["x"], node.writes[0]: x @ w}, trace.inputs, seconds=0
+    ).findings
+    assert (finding.cause, finding.proven) == ("precision.bfloat16", True)
