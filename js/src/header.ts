@@ -39,7 +39,7 @@ export function header(session: Session, commands: Command[], finder: HTMLElemen
 }
 
 function verdict(session: Session): HTMLElement {
-  const { tone, headline, coverage, findings } = session.scene;
+  const { tone, verdict: word, headline, coverage, findings } = session.scene;
   const element = h(`div.verdict.${tone}`);
   // A comparison's headline is a finding, so it follows the one that was visited last.
   let shown = coverage ? findings[0] : undefined;
@@ -54,7 +54,7 @@ function verdict(session: Session): HTMLElement {
     if (finding?.nodes.length && typeof text !== "string") text.prepend(h("b", `${nodesText(finding.nodes)}: `));
     fill(
       element,
-      tone !== "neutral" && h("b.word", tone),
+      word !== "" && h("b.word", word),
       h("p", place, text),
       coverage && h("span.standing", finding && proofBadge(session, finding), h("span.faint", coverage)),
     );

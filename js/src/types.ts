@@ -83,6 +83,7 @@ export interface Scene {
   title: string;
   subtitle: string;
   tone: "agree" | "fault" | "inconclusive" | "neutral";
+  verdict: string;
   headline: string;
   coverage: string;
   names: [reference: string, suspect: string];

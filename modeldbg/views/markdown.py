@@ -20,7 +20,7 @@ def summary(thing: object) -> str:
         line = printable(" ".join(without_folders(words, files).split()))
         return re.sub(r"[\\`*\[\]<>&|~@#$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
 
-    verdict = "" if top.tone == "neutral" else f"{top.tone.upper()}: "
+    verdict = top.verdict and f"{top.verdict.upper()}: "
     lines = [f"**{verdict}{text(top.title)}**, {text(top.subtitle)}", ""]
     if top.headline and (subject.overview or not findings):
         lines += [text(top.headline), ""]

@@ -44,7 +44,7 @@ def save_report(
     answer = [contents["headline"], *(finding["summary"] for finding in contents["findings"][:20])]
     fields = {
         "title": html.escape(f"{contents['title']}: {contents['subtitle']}"),
-        "summary": html.escape("\n".join(dict.fromkeys([contents["tone"].upper(), *answer]))),
+        "summary": html.escape("\n".join(dict.fromkeys([contents["verdict"].upper(), *answer]))),
         "digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         "script": script,
     }

@@ -26,15 +26,18 @@ class Heading:
     tone: str = "neutral"
     headline: str = ""
     coverage: str = ""
+    verdict: str = ""  # the badge, if there is one
 
 
 def heading(subject: Subject) -> Heading:
     model, comparison, overview = subject.model, subject.comparison, subject.overview
     if overview:
-        return Heading(subject.title, overview.title, overview.tone, overview.headline)
+        verdict = overview.verdict or ("" if overview.tone == "neutral" else overview.tone)
+        return Heading(subject.title, overview.title, overview.tone, overview.headline, verdict=verdict)
     if comparison:
         sides = " vs ".join(subject.names).removeprefix(f"{subject.title} ")
-        return Heading(subject.title, sides, comparison.verdict, _headline(comparison), _coverage(comparison))
+        verdict = comparison.verdict
+        return Heading(subject.title, sides, verdict, _headline(comparison), _coverage(comparison), verdict)
     if model is None:
         return Heading(subject.title, "")
     run = "" if subject.trace is None else f", run on {subject.trace.runtime}"

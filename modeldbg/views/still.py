@@ -30,7 +30,7 @@ def new_name() -> str:
 def mimebundle(source: Source, name: str) -> dict[str, Any]:
     subject = source.subject
     top = heading(subject)
-    verdict = "" if top.tone == "neutral" else f"{top.tone.upper()}: "
+    verdict = top.verdict and f"{top.verdict.upper()}: "
     found = [(f"{node_list(f.nodes).capitalize()}: " * bool(f.nodes)) + f.summary for f in subject.findings]
     lines = [top.headline if subject.overview or not found else "", *found[:MOST_FINDINGS], top.coverage]
     lines = [line for line in (*lines, subject.debugger.pause.where if subject.debugger else "") if line]

@@ -62,3 +62,9 @@ def test_the_bundle_is_small_and_can_sit_in_a_page(name):
     script = assets.script(name)
     assert len(script.encode()) < 200_000
     assert "</script" not in script.lower() and "<!--" not in script
+
+
+def test_the_badge_has_the_word_that_the_terminal_prints():
+    for name, word in (("gpt_flex.tflite", "obstacle"), ("bert.tflite", "ok")):
+        result = modeldbg.inspect(modeldbg.sample(name))
+        assert scene(subject_of(result), "workbench")["verdict"] == word == repr(result).split()[0].lower()

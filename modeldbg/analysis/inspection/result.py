@@ -84,7 +84,8 @@ class Inspection:
         tables = [table for table in (self.ends_table(), *self._tables(), self.shapes_table()) if table.rows]
         fixed = {key: _fixed(shape) for key, shape in self.shapes.items() if len(_fixed(shape)) == len(shape)}
         tone = _TONES[self.verdict]
-        return Overview(self.model, title, self.headline, tone, self.obstacles, self.notes, tables, shapes=fixed)
+        found = self.obstacles, self.notes, tables
+        return Overview(self.model, title, self.headline, tone, *found, shapes=fixed, verdict=self.verdict)
 
     def ends_table(self) -> Table:
         """Inputs and outputs in tensor order, beside their order in the signature. Empty columns are left out."""
