@@ -79,3 +79,24 @@ def test_a_tensor_read_after_its_memory_was_reused(segmenter, picture):
     dump, nodes = dict(modeldbg.run(segmenter, picture)), segmenter.graph.nodes
     dump[nodes[5].writes[0]] = dump[nodes[8].writes[0]]
     assert found(modeldbg.compare(segmenter, dump, picture)) == [((5,), "recording.overwritten")]
+
+
+def test_a_wrong_tensor_that_its_readers_bypass_gets_its_cause(tmp_path):
+    b = tflite_builder.Builder()
+    padded = b.op("PAD", b.input("x", [1, 6, 6, 2], "int8", (0.1, -60)), [[0, 0], [1, 1], [1, 1], [0, 0]])
+    b.op("AVERAGE_POOL_2D", padded, padding="VALID", filter_height=3, filter_width=3)
+    model = b.save(tmp_path / "pad.tflite")
+    dump = dict(modeldbg.run(model))
+    dump[padded] = np.pad(dump["x"], [[0, 0], [1, 1], [1, 1], [0, 0]])
+    result = modeldbg.compare(model, dump)
+    assert found(result) == [((0,), "pad.value")] and "do not read it" in result.findings[0].summary
+
+
+def test_causes_that_fit_at_many_places_are_not_said_to_miss(tmp_path):
+    net, x = onnx_builder.Builder(), np.random.default_rng(0).normal(size=(6, 6)).astype(np.float32)
+    y = net.input("x", [6, 6])
+    for op in ("Sin", "Tanh", "Neg", "Erf", "Exp"):
+        y = net.op(op, y)
+    model = net.save(tmp_path / "chain.onnx", net.op("MatMul", y, x))
+    (finding,) = modeldbg.compare(model, dict(modeldbg.run(model, x.T).outputs), x).findings
+    assert not finding.proven and "different places reproduce it" in finding.summary

@@ -47,7 +47,8 @@ def explain_each(region: Region, inquiry: Inquiry) -> list[Finding]:
         o for o in matches if o.fit == matches[0].fit and (o.fit < IN_BAND or o.remaining < 1.5 * matches[0].remaining)
     ]
     best = best or matches[:1]
-    if len({frozenset(outcome.theory.nodes) for outcome in best}) > _MOST_PLACES:
+    places = {frozenset(outcome.theory.nodes) for outcome in best}
+    if len(places) > _MOST_PLACES:
         matches = best = []
     others = (o for o in search.outcomes if o not in matches and not (o.theory.legal or o.theory.parts))
     tried = (*matches, *sorted(others, key=lambda outcome: outcome.remaining))[:_MOST_TRIALS]
@@ -55,7 +56,7 @@ def explain_each(region: Region, inquiry: Inquiry) -> list[Finding]:
     key = search.differing[0]
     looks = pattern.describe(search.before[key], region.graph.tensors[key], _channel_axis(region, key))
     if not best:
-        findings = [_unexplained(search)]
+        findings = [_unexplained(search, len(places))]
     elif parts := best[0].theory.parts:
         findings = [_proven([replace(best[0], theory=part)], inquiry, best[0].theory) for part in parts]
     else:
@@ -129,7 +130,8 @@ def _wording(theories: Sequence[Theory]) -> tuple[Theory, str, str]:
     return same, ignored.description + detail, f"with {name} {spoken(value)}"
 
 
-def _unexplained(search: Search) -> Finding:
+def _unexplained(search: Search, places: int) -> Finding:
+    """`places` counts those at which a cause fits, if there are too many to name one."""
     region = search.region
     constant = region.plan.constant_nodes(region.graph)
     nodes = [node for node in search.suspects if node not in constant] or search.suspects
@@ -140,6 +142,10 @@ def _unexplained(search: Search) -> Finding:
         return Finding((nodes[-1].index,), "selection.ties", True, summary, "Do not rely on the order of equal values.")
     tried = count(len(search.outcomes), "cause")
     searched = f"None of the {tried} tried reproduces it" + ("" if search.complete else ", and time ran out for more")
+    if near := [_placed(outcome.theory, search) for outcome in search.outcomes if outcome.close]:
+        searched = f"It says too little to prove a cause, but these would fit: {'; '.join(near[:3])}"
+    if places:
+        searched = f"Causes at {places} different places reproduce it equally well, so none is named"
     unseen = [key for key in search.inquiry.unverified if any(key in node.reads for node in nodes)]
     place = _ops(nodes) if len(nodes) == 1 else f"these {count(len(nodes), 'node')}"
     claim, advice = f"Something in {place} makes {shorten(search.differing[0])!r} wrong", REPORT_IT

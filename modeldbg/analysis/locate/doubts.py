@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import count as count_from
 
-from modeldbg.analysis.causes import explain_each
+from modeldbg.analysis.causes import explain, explain_each
 from modeldbg.analysis.causes.numbers import FORMATS
 from modeldbg.analysis.judging import gaps
 from modeldbg.analysis.legal import CARRIES_WIDE, carry_wide, everywhere, in_float
@@ -21,6 +21,7 @@ from modeldbg.text import count, listing, node_list, shorten
 
 # Names an independent runtime that gives what the suspect gave, if there is one.
 Witness = Callable[[Region], str | None]
+_BYPASSED = "The next nodes are right all the same, so they do not read it: the runtime seems to fuse it into them."
 
 
 def settle(
@@ -119,28 +120,32 @@ def _without_coarse_rounding(case: Investigation, open_: list[tuple[Region, Find
     return [pair for pair in open_ if pair not in near]
 
 
-def find_misreported(case: Investigation) -> list[str]:
+def find_misreported(case: Investigation) -> tuple[list[str], list[Finding]]:
     """Clear the regions that fail only because a tensor was read back wrongly, and give those tensors.
 
     Such a tensor makes both its producer and its readers fail, yet they agree when judged together without it.
+    One with a proven cause is given as a finding instead: its node is wrong, but the runtime fused it into its readers.
     """
     failing = [region for region in case.doubts if region.judgement.status == "fault"]
     spoilt = {node for region in failing for node in region.behind(region.judgement.differing)}
     wrong = (key for region in failing for key in region.judgement.differing if key not in case.graph.outputs)
     doubted = {key for key in wrong if not spoilt.isdisjoint(case.graph.consumers[key])}
     if not doubted:
-        return []
+        return [], []
     trusted = _without(case.observed, doubted)
-    found = []
+    found, bypassed = list[str](), list[Finding]()
     for nodes in case.groups(trusted):
         keys = [key for node in nodes for key in node.writes if key in doubted]
         merged = case.region(nodes, trusted)
         if keys and merged.judgement.status == "agree" and _far_closer(case, merged):
-            found += keys
+            makers = [r for r in failing if set(r.judgement.differing) <= set(keys) and not case.inquiry.screening]
+            proven = [finding for region in makers if (finding := explain(region, case.inquiry)).proven]
+            bypassed += [replace(finding, summary=f"{finding.summary} {_BYPASSED}") for finding in proven]
+            found += [key for key in keys if not any(key in finding.tensors for finding in proven)]
             case.doubts = [region for region in case.doubts if set(nodes).isdisjoint(_makers(region))]
             case.mark((case.graph.producer[key] for key in keys), "unchecked", "its output was not read back intact")
             case.enter(merged)
-    return found
+    return found, bypassed
 
 
 def _far_closer(case: Investigation, merged: Region) -> bool:

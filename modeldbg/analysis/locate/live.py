@@ -67,7 +67,9 @@ def compare_live(
         case.observed = untouched.result()  # if this fails too, the model does not run there at all
         case.notes.append(Note("unwatched", f"Only the outputs were checked. With inner tensors exposed: {failure}"))
         case.survey(case.groups(case.observed))
-    if misread := doubts.find_misreported(case):
+    misread, bypassed = doubts.find_misreported(case)
+    case.notes += [Note("misreported", f"Only when it is watched, {f.summary}", f.nodes) for f in bypassed]
+    if misread:
         case.notes.append(Note("misreported", f"{runtime.label} did not hand back {doubts.names(misread)} intact."))
     with ExitStack() as stack:
         doubts.settle(case, None if reference else _Witnesses(runtime, stack), partial(_try_passes, case, runtime))

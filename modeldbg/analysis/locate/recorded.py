@@ -63,8 +63,9 @@ def compare_recorded(
     case.survey(case.groups(case.observed))
     if guessed:
         _drop_guesswork(case, guessed)
-    if misread := doubts.find_misreported(case):
-        case.blame(_overwritten(case.graph, misread))
+    misread, bypassed = doubts.find_misreported(case)
+    for finding in [*bypassed, *([_overwritten(case.graph, misread)] if misread else [])]:
+        case.blame(finding)
     doubts.settle(case, excuse=resizings.could_explain)
     excuse_scaling(case, pictures)
     _suggest_tensors(case)
@@ -95,8 +96,8 @@ def _drop_guesswork(case: Investigation, guessed: frozenset[str]) -> None:
 def _overwritten(graph: Graph, keys: list[str]) -> Finding:
     nodes = tuple(sorted({graph.producer[key].index for key in keys}))
     summary = (
-        f"The recorded {doubts.names(keys)} cannot be what the next nodes were fed: they behave as if it were right. "
-        "It was overwritten, or recorded after its memory was reused."
+        f"The recorded {doubts.names(keys)} cannot be what the next nodes were fed: their results follow from the "
+        "right values. It was overwritten, or recorded after its memory was reused."
     )
     advice = "Record each tensor as soon as it is made (LiteRT: experimental_preserve_all_tensors=True)."
     return Finding(nodes, "recording.overwritten", False, summary, advice, tensors=tuple(keys))
