@@ -62,7 +62,15 @@ def failure(runtime: "Runtime", answer: Mapping[str, Any], model: Model | None) 
     doing = f"could not run {model.name}" if model else "failed"
     message = f"{runtime.describe(answer.get('version', ''))} {doing}: {reason}.{memory.advice(reason)}"
     kind = Unfed if answer.get("unfed") else RunFailure
-    return kind(message, reason, bool(answer.get("crashed")), unsupported=not answer.get("loaded", True))
+    # LiteRT misses a kernel only once it is given the inputs' shapes.
+    if lacking := bool(model and _names_foreign_op(model, reason)):
+        message += f" `modeldbg inspect --target {runtime.name}` lists every obstacle, with its remedy."
+    return kind(message, reason, bool(answer.get("crashed")), unsupported=lacking or not answer.get("loaded", True))
+
+
+def _names_foreign_op(model: Model, reason: str) -> bool:
+    nodes = (node for graph in model.graphs for node in graph.nodes if node.domain in ("flex", "custom"))
+    return any(f"({node.op}) failed to prepare" in reason for node in nodes)
 
 
 def _tidied(text: str, runtime: "Runtime") -> str:

@@ -176,7 +176,7 @@ class _Matcher:
             if decimals < 0:
                 recorded.digits[key], recorded.decimals[key] = record.digits, decimals
         if record.name != key and not record.layer:
-            recorded.remarks.append(f"{record}: taken for {shorten(key)!r} {why}".strip() + ".")
+            recorded.remarks.append(f"Took {record} for {shorten(key)!r} {why}".strip() + ".")
         if reading.how:
             self.changes.setdefault(reading.how, []).append(str(record))
 

@@ -1,5 +1,7 @@
 """Seeded random inputs that suit the model."""
 
+import math
+
 import numpy as np
 
 from modeldbg.errors import InputError
@@ -12,6 +14,7 @@ from modeldbg.tensors.usage import compared_with, table_rows, words
 from modeldbg.text import shorten
 
 _PHRASES = ("the quick brown fox", "jumps over", "a lazy dog", "hello world")
+_FACTORS = {"scale", "scales", "speed", "temperature", "factor"}  # these make no sense below zero
 _SMALL = 10  # integers of unknown use stay below this, which suits counts and most tables
 
 
@@ -31,6 +34,8 @@ def random_input(model: Model, key: str, sizes: Sizes, seed: int) -> tuple[Value
         value, what = _mask(model, tensor, shape, random)
     elif is_integer(tensor.dtype):
         value, what = _integers(model, tensor, sizes, random)
+    elif math.prod(shape) <= 4 and words(model, key) & _FACTORS:
+        value, what = random.random(shape, np.float32) + 0.5, "random factors from 0.5 to 1.5"
     else:
         value, what = random.random(shape, np.float32) * 2 - 1, "random values from -1 to 1"
     return np.asarray(value).astype(tensor.dtype, copy=False), what

@@ -1,5 +1,6 @@
 """Notes on a comparison: what was harmless, what overflowed, and whether the answer changed."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -20,9 +21,7 @@ def on_checks(plan: Plan, checks: Sequence[Check]) -> Iterator[Note]:
     reasons: dict[tuple[str, str], list[int]] = defaultdict(list)
     for index, check in enumerate(checks):
         if check.status == "borrowed":
-            reasons[
-                "borrowed", "it was run for us by the format's own runtime, so it is not independently checked"
-            ].append(index)
+            reasons["borrowed", "run for us by the format's own runtime, so not independently checked"].append(index)
         elif check.reason and check.status == "agree":
             reasons["harmless", check.reason].append(index)
         elif check.status == "unchecked" and check.reason != "its output was not observed":
@@ -30,7 +29,8 @@ def on_checks(plan: Plan, checks: Sequence[Check]) -> Iterator[Note]:
     for (kind, reason), nodes in reasons.items():
         ops = listing(list(dict.fromkeys(shorten(plan.model.graph.nodes[index].op) for index in nodes)), 3)
         lead = {"harmless": "Harmless difference at", "unchecked": "Not checked:", "borrowed": "Borrowed:"}[kind]
-        yield Note(kind, f"{lead} {node_list(nodes)} ({ops}): {reason.rstrip('.')}.", tuple(nodes))
+        each = "for each, " if len(nodes) > 1 and kind != "borrowed" and re.search(r"\bits?\b", reason) else ""
+        yield Note(kind, f"{lead} {node_list(nodes)} ({ops}): {each}{reason.rstrip('.')}.", tuple(nodes))
 
 
 def on_overflow(model: Model, reference: Mapping[str, Value], suspect: Mapping[str, Value]) -> Iterator[Note]:
@@ -88,6 +88,9 @@ def _answer(model: Model, key: str, ours: Array, theirs: Array) -> str:
     ):
         return ""
     if ours.size in ours.shape and ours.size > 1:
+        declared = model.graph.tensors[key].shape or ()
+        if len(declared) == ours.ndim and ours.size not in declared and not (maker and "softmax" in maker.op.lower()):
+            return ""  # a length that varies is a waveform's or a sequence's, not a count of classes
         first, second = int(ours.argmax()), int(theirs.argmax())
         tied = ours.flat[second] == ours.flat[first]
         return f"; its top-1 stays {first}" if tied else f"; its top-1 changes from {first} to {second}"

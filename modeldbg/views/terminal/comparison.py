@@ -54,8 +54,8 @@ def notes_text(notes: Sequence[Note]) -> Iterator[str]:
 
 def _coverage(result: Comparison) -> str:
     agreeing, faulty = result.nodes_with("agree"), result.nodes_with("fault")
-    tally = f"{len(agreeing) + len(faulty)} of {count(len(result.checks), 'node')} checked"
-    tally += f", {len(result.nodes_with('unchecked'))} unchecked, {len(result.nodes_with('borrowed'))} borrowed"
+    tally = f"{len(agreeing) + len(faulty):,} of {count(len(result.checks), 'node')} checked"
+    tally += f", {len(result.nodes_with('unchecked')):,} unchecked, {len(result.nodes_with('borrowed')):,} borrowed"
     if doubted := result.nodes_with("inconclusive"):
         tally += f", {len(doubted)} in doubt"
     if not agreeing:
