@@ -92,7 +92,9 @@ def upright(stored: "Image") -> "Image":
 
     image = ImageOps.exif_transpose(stored)
     if image.mode.startswith("I"):
-        return Image.fromarray(np.asarray(image, np.float32) / 257)
+        image = Image.fromarray(np.asarray(image, np.float32) / 257)
+    if image.mode == "F" and not 0 <= np.asarray(image).min() <= np.asarray(image).max() <= 255:
+        raise InputError("the picture has pixels that are NaN, or outside the range of an image. Give it as .npy.")
     return image if image.mode == "F" else image.convert("RGBA" if image.has_transparency_data else "RGB")
 
 

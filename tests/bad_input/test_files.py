@@ -7,6 +7,7 @@ import tracemalloc
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import modeldbg
 from modeldbg import ModeldbgError
@@ -177,3 +178,10 @@ def test_a_node_that_has_lost_its_inputs_is_still_inspected(tmp_path, op, attrib
     onnx.save(onnx.helper.make_model(net.graph(y)), tmp_path / "m.onnx")
     result = modeldbg.inspect(tmp_path / "m.onnx")
     assert result.summary["ops"] == {op: 1, "MatMul": 1} and result.verdict == "obstacle"
+
+
+@pytest.mark.parametrize("pixel", [np.nan, -1, 3e38])
+def test_a_picture_whose_pixels_would_wrap_is_refused(tmp_path, pixel):
+    Image.fromarray(np.full((32, 32), pixel, np.float32)).save(tmp_path / "x.tiff")
+    with pytest.raises(ModeldbgError, match=r"x\.tiff: the picture has pixels that are NaN"):
+        modeldbg.run(SAMPLES / "classifier_int8.tflite", tmp_path / "x.tiff")
