@@ -3,8 +3,9 @@
 python -m benchmarks.sweeps
 
 The models are MobileNetV2 with seeded weights, each quantised by the peer's own tool. ai-edge-quantizer pins another
-LiteRT, so `uv` makes it an environment in the user's cache. qdq_loss_debug holds every tensor of every input. To
-stay within about 4 GB, it gets all the inputs at once only at a small size, and at the usual size a few at a time.
+LiteRT, so `uv` makes it an environment in the user's cache. qdq_loss_debug holds every tensor of every input, which
+for 200 takes many gigabytes. So it is timed on a batch at a time, and its memory for all at once is extrapolated from
+that of one input and of one batch.
 """
 
 import os
@@ -23,7 +24,7 @@ from modeldbg.graph import Array
 from tests.builders import onnx, tflite
 
 MODELDBG = Path(sys.executable).parent / "modeldbg"
-INPUTS, ONNX_SIZE = 200, 56
+INPUTS, SMALL = 200, 48
 CORES = str(len(os.sched_getaffinity(0)))
 BLOCKS = ((1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1))
 
@@ -165,7 +166,7 @@ def input_shape(kind: str, size: int) -> tuple[int, ...]:
 def against_peers(folder: Path) -> Iterator[tuple[object, ...]]:
     for kind, size, batch, peer in (
         ("tflite", 224, 1, "ai-edge-quantizer's validator"),
-        ("onnx", ONNX_SIZE, INPUTS, "qdq_loss_debug"),
+        ("onnx", SMALL, 100, "qdq_loss_debug, 100 inputs at a time"),
         ("onnx", 224, 10, "qdq_loss_debug, 10 inputs at a time"),
     ):
         pair = model_pair(kind, size, folder)
@@ -175,20 +176,26 @@ def against_peers(folder: Path) -> Iterator[tuple[object, ...]]:
         ours = whole_process([MODELDBG, "sweep", *pair, "--inputs", inputs], runs=1)
         theirs = whole_process([python, "-c", script, *pair, inputs, CORES, str(batch)], runs=1, cwd=folder)
         work = f"{INPUTS} inputs of {size} x {size}, float against int8 {kind}"
-        yield work, peer, ours.seconds, theirs.seconds, theirs.seconds / ours.seconds, ours.peak_mib, theirs.peak_mib
+        at_once = theirs.peak_mib
+        if batch > 1:
+            one = saved_inputs(folder / f"one{size}", input_shape(kind, size), 1)
+            least = whole_process([python, "-c", script, *pair, one, CORES, "1"], runs=1, cwd=folder).peak_mib
+            at_once = least + (theirs.peak_mib - least) * (INPUTS - 1) / (batch - 1)
+        ratio = theirs.seconds / ours.seconds
+        yield work, peer, ours.seconds, theirs.seconds, ratio, ours.peak_mib, theirs.peak_mib, at_once
 
 
 def memory(folder: Path) -> Iterator[tuple[object, ...]]:
-    pair = model_pair("onnx", ONNX_SIZE, folder)
+    pair = model_pair("onnx", SMALL, folder)
     for number in (100, 1000):
-        inputs = saved_inputs(folder / str(number), input_shape("onnx", ONNX_SIZE), number)
+        inputs = saved_inputs(folder / str(number), input_shape("onnx", SMALL), number)
         ours = whole_process([MODELDBG, "sweep", *pair, "--inputs", inputs], runs=1)
         yield number, ours.seconds, ours.peak_mib
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
-        header = ("Work", "Peer", "Ours, s", "Peer, s", "Times faster", "Ours, MiB", "Peer, MiB")
+        header = ("Work", "Peer", "Ours, s", "Peer, s", "Times faster", "Ours, MiB", "Peer, MiB", "All at once")
         print_table(header, against_peers(Path(name)))
         print_table(("Inputs", "Seconds", "MiB, workers included"), memory(Path(name)))
 

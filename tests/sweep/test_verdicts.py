@@ -1,7 +1,10 @@
+import pickle
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from PIL import Image
 
 import modeldbg
 from modeldbg.analysis import causes
@@ -144,6 +147,16 @@ def test_recordings_are_paired_by_name(tmp_path, data):
     assert result.findings[0].nodes == result.open().findings[0].nodes == (1,)
     alone = modeldbg.sweep(right, tmp_path / "device", workers=1)
     assert [row.verdict for row in alone.inputs] == ["agree", "fault"]
+
+
+def test_an_app_may_resize_its_photographs_another_way(pair, tmp_path):
+    photo = Image.open(modeldbg.sample("shapes.png")).convert("RGB")
+    small = np.float32(photo.resize((32, 32), Image.Resampling.NEAREST)) / 127.5 - 1
+    recordings, photos = [dict(modeldbg.run(pair[0], small))] * 2, [modeldbg.sample("shapes.png")] * 2
+    options = {"image": modeldbg.ImageOptions(scale="-1..1"), "checkpoint": tmp_path / "saved", "workers": 2}
+    first, again = (modeldbg.sweep(pair[0], recordings, photos, **options) for _ in range(2))
+    assert first.verdict == modeldbg.compare(pair[0], recordings[0], photos[0], image=options["image"]).verdict
+    assert first.counts[first.verdict] == again.resumed == 2 and pickle.dumps(first.kept[0])
 
 
 def test_what_could_not_be_checked_never_agrees(tmp_path, data, pair):

@@ -48,8 +48,6 @@ def test_a_killed_worker_loses_nothing(pair, images, serial, monkeypatch):
             while number == 12 and len(answers) < 5 and time.monotonic() < end:
                 time.sleep(0.02)
             yield image
-            if 4 < number < 12:
-                time.sleep(0.05 if answers[1:] else 1)
 
     monkeypatch.setattr(pool.Pool, "_call", killing)
     monkeypatch.setattr("modeldbg.analysis.sweep.dispatch._AHEAD", 6)

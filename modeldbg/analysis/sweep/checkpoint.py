@@ -123,7 +123,7 @@ def _content(option: Any) -> Any:
 
 
 def identity(case: Case) -> tuple[Any, ...]:
-    return dict(case.inputs.values), case.inputs.random, case.recording
+    return dict(case.inputs.values), case.inputs.random, dict(case.inputs.pictures), case.recording
 
 
 class _Describer(pickle.Pickler):

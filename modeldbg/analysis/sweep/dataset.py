@@ -95,7 +95,9 @@ class Dataset:
         inputs = prepare_inputs(self.model, item, **preparing)
         # A loader may fill the same buffer again for its next input.
         inputs = replace(inputs, values=deepcopy(dict(inputs.values)))
-        return Case(index, name, inputs, None if self._recordings is None else self._recording(index, name))
+        if self._recordings is None:  # a whole photograph is needed only to tell how an app resized it
+            return Case(index, name, replace(inputs, pictures={}))
+        return Case(index, name, inputs, self._recording(index, name))
 
     def _name(self, index: int, item: Any) -> str:
         if self._names:

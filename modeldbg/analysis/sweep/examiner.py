@@ -80,7 +80,9 @@ class Examiner:
             return read_recorded(case.recording, self.plan.model, ours)
 
         guessed = frozenset(case.inputs.random)
-        return compare_recorded(self.plan, case.inputs.values, read, inquiry, self.reference, guessed)
+        return compare_recorded(
+            self.plan, case.inputs.values, read, inquiry, self.reference, guessed, case.inputs.pictures
+        )
 
     def _run_pair(self, case: Case) -> "Runs":
         from modeldbg.analysis.pairs.matching import run_pair
