@@ -22,7 +22,8 @@ _TIPPED_SHARE = 0.05
 @dataclass(frozen=True, eq=False)
 class Outcome:
     theory: Theory
-    matched: bool
+    close: bool  # it reproduces the tensors
+    matched: bool  # and they say enough for that to be proof
     fit: int  # EXACT, to a quantisation step, or only within the region's noise band
     error: float  # the largest difference that is left
     remaining: float  # the share of the error's root mean square that is left
@@ -35,18 +36,17 @@ def weigh(
 ) -> Outcome:
     after, differing = gaps(region, values), region.judgement.differing
     loose = [key for key, gap in after.items() if not gap.allowed and not _tipped(gap, theory.grain)]
-    matched = (
-        all(_far_better(before[key], after[key], key in loose) or _is_single(theory, after[key]) for key in differing)
-        and all(region.noise.complete()[key].holds(after[key].metrics) for key in loose)
-        and _is_telling(region, theory, before, after, needed_bits * (2 if loose else 1))
-    )
+    close = all(_far_better(before[k], after[k], k in loose) or _is_single(theory, after[k]) for k in differing)
+    close = close and all(region.noise.complete()[key].holds(after[key].metrics) for key in loose)
+    doubt = 1.2 if region.judgement.status == "fault" else 3  # an error near the noise is easily mimicked within it
+    matched = close and _is_telling(region, theory, before, after, needed_bits * (doubt if loose else 1))
     fit = IN_BAND if loose else TO_A_STEP if any(after[key].metrics.steps for key in differing) else EXACT
     error = max(_error(after[key], after[key].metrics.max_abs) for key in differing)
     remaining = max(_remaining(before[key], after[key]) for key in differing)
     with np.errstate(all="ignore"):
         likeness = _likeness(before[differing[0]], after[differing[0]]) if len(theory.variants) > 1 else 0.0
     replays = {key: after[key].ours for key in differing if matched}
-    return Outcome(theory, matched, fit, error, remaining, likeness, replays)
+    return Outcome(theory, close, matched, fit, error, remaining, likeness, replays)
 
 
 def _likeness(before: Gap, after: Gap) -> float:
@@ -134,4 +134,6 @@ def _bits(region: Region, key: str, before: Gap, after: Gap) -> float:
     ends = integer_range(theirs.dtype) if quantisation and not floats else (-1, 0, 1) if floats else ()
     for end in () if region.is_direct(key) else ends:
         bits = np.where(np.abs(theirs.astype(np.complex128) - end) <= 2 * left, np.minimum(bits, 1), bits)
-    return float(bits.sum())
+    maker = region.graph.producer.get(key)
+    implied = maker and "softmax" in maker.op.lower() and not region.is_direct(key)  # one follows from the others
+    return float(bits.sum() - (bits.max() if implied else 0))
