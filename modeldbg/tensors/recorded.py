@@ -33,6 +33,7 @@ class Recorded:
     decimals: dict[str, int] = field(default_factory=dict, repr=False)  # where the number of decimals was fixed
     remarks: list[str] = field(default_factory=list)  # renamings and changes of layout or type
     problems: list[str] = field(default_factory=list)  # truncated and unmatched records
+    halved: bool = False  # wider tensors were saved as float16
 
 
 def open_recording(source: Any) -> Dump:
@@ -60,8 +61,9 @@ def read_recorded(source: Any, model: Model, expected: Mapping[str, Value]) -> R
         ]
         printed = any(record.form == "numbers" and not record.shaped for record in dump.records)
         cells = "Print every value as a plain number, with no thousands separator. " * printed
+        problems = "".join(f"{problem[0].upper()}{problem[1:]} " for problem in recorded.problems[:3])
         raise InputError(
-            f"Nothing in {dump.name} matches a tensor of {model.name}. {' '.join(recorded.problems[:3])} "
+            f"Nothing in {dump.name} matches a tensor of {model.name}. {problems}"
             f"{cells}Name each record after its tensor; the outputs are {listing(outputs)}."
         )
     return recorded
@@ -166,7 +168,10 @@ class _Matcher:
     def _keep(self, record: Record, key: str, reading: Reading, why: str) -> None:
         recorded, quantisation = self.recorded, self.graph.tensors[key].quantisation
         recorded.values[key] = np.asarray(reading.array, order="C")
-        if record.digits and is_float(reading.array.dtype):
+        if getattr(record.data, "dtype", None) == np.float16 and reading.array.dtype in (np.float32, np.float64):
+            recorded.digits[key] = 4  # float16 rounds no further than that
+            recorded.halved = True
+        elif record.digits and is_float(reading.array.dtype):
             recorded.digits[key] = record.digits
             if record.decimals is not None:
                 recorded.decimals[key] = record.decimals

@@ -100,3 +100,31 @@ def test_causes_that_fit_at_many_places_are_not_said_to_miss(tmp_path):
     model = net.save(tmp_path / "chain.onnx", net.op("MatMul", y, x))
     (finding,) = modeldbg.compare(model, dict(modeldbg.run(model, x.T).outputs), x).findings
     assert not finding.proven and "different places reproduce it" in finding.summary
+
+
+@pytest.mark.parametrize(
+    ("name", "mistake", "cause"),
+    [
+        ("segmenter_small.tflite", lambda y, q: y.byteswap(), "output.dtype"),
+        (
+            "segmenter_small.tflite",
+            lambda y, q: y * (np.arange(y.size) < y.size // 4).reshape(y.shape),
+            "output.partial_copy",
+        ),
+        ("segmenter_int8.tflite", lambda y, q: np.float32(y * q.scale), "output.dtype"),
+    ],
+)
+def test_output_mistakes(runtimes, name, mistake, cause):
+    model = modeldbg.load(modeldbg.sample(name))
+    trace = modeldbg.run(model, modeldbg.sample("shapes.png"), runtimes("litert"))
+    ((key, y),) = trace.outputs.items()
+    dump = {key: mistake(y, model.graph.tensors[key].quantisation)}
+    assert found(modeldbg.compare(model, dump, trace.inputs, seconds=1)) == [((), cause)]
+
+
+def test_a_recording_saved_as_float16_shows_only_real_faults(segmenter, picture, runtimes):
+    healthy = modeldbg.run(segmenter, picture, runtimes("litert"))
+    for dump, expected in ((healthy, []), (np.load(modeldbg.sample("segmenter_armnn.npz")), [(12,)])):
+        result = modeldbg.compare(segmenter, {key: dump[key].astype(np.float16) for key in dump})
+        assert [finding.nodes for finding in result.findings] == expected and result.verdict != "inconclusive"
+        assert all(finding.proven for finding in result.findings) and "stored as float16" in repr(result)

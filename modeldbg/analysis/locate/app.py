@@ -16,6 +16,7 @@ from modeldbg.analysis.region import Region
 from modeldbg.analysis.results import Finding, Note, Trial
 from modeldbg.analysis.tolerance import Allowance
 from modeldbg.graph import Array, overlay
+from modeldbg.graph.quantisation import integer_range
 from modeldbg.text import shorten
 
 
@@ -106,7 +107,7 @@ def _copied_share(gap: Gap) -> float:
 
 
 def check_outputs(case: Investigation) -> None:
-    """Outputs that were read in the wrong order or layout. Each is put right, so that no node is blamed for it."""
+    """Outputs that were read wrongly. Each is put right, so that no node is blamed for it."""
     outputs = {
         key: as_array(case.observed[key])
         for key in case.graph.outputs
@@ -122,9 +123,15 @@ def check_outputs(case: Investigation) -> None:
     for cause in dict.fromkeys(cause for cause, _, _ in repairs.values()):
         keys = tuple(key for key in repairs if repairs[key][0] == cause)
         summary = " ".join(f"Output {shorten(key)!r} {repairs[key][1]}." for key in keys)
-        advice = "Look outputs up by name, and read each with its own shape and layout."
+        advice = _READ.get(cause, "Look outputs up by name, and read each with its own shape and layout.")
         case.blame(Finding((), cause, True, f"{summary} Put right, it agrees.", advice, tensors=keys))
     case.observed = overlay({key: value for key, (_, _, value) in repairs.items()}, case.observed)
+
+
+_READ = {
+    "output.partial_copy": "Copy the number of bytes, not the number of elements.",
+    "output.dtype": "Read it in its own type and byte order. A quantised value is scale * (stored - zero point).",
+}
 
 
 def _misreadings(case: Investigation, key: str, outputs: dict[str, Array]) -> Iterator[tuple[str, str, Array]]:
@@ -136,6 +143,23 @@ def _misreadings(case: Investigation, key: str, outputs: dict[str, Array]) -> It
         undone = np.empty(mine.size, mine.dtype)
         undone[change(np.arange(mine.size).reshape(mine.shape)).reshape(-1)] = mine.reshape(-1)
         yield "output.layout", f"was read with {how}", undone.reshape(mine.shape)
+    ours, quantisation = as_array(case.reference[key]), case.graph.tensors[key].quantisation
+    if ours.shape != mine.shape or mine.dtype.kind not in "iuf":
+        return
+    if mine.itemsize > 1:
+        yield "output.dtype", "was read with its bytes in the other order", mine.byteswap()
+    # Below, what the mistake destroyed is filled in with our own values, so enough must be left to go by.
+    copied = np.arange(mine.size).reshape(mine.shape) < mine.size // mine.itemsize
+    if mine.itemsize > 2 and mine[copied].any() and copied.sum() >= 4 and not mine[~copied].any():
+        claim = f"is only partly copied: its first {mine.size:,} bytes are there, and the rest is zero"
+        yield "output.partial_copy", claim, np.where(copied, mine, ours)
+    if quantisation and np.size(quantisation.zero_point) == 1 and mine.dtype.kind != "f":
+        zero_point, limits = int(np.ravel(quantisation.zero_point)[0]), integer_range(mine.dtype)
+        # Real numbers past the tensor's range were clipped as the recording was read.
+        clipped = np.isin(mine, limits) & (mine == (ours.astype(np.int64) + zero_point).clip(*limits))
+        if abs(zero_point) > 8 and (~clipped).sum() >= max(8, mine.size / 10):
+            undone = np.where(clipped, ours, (mine.astype(np.int64) - zero_point).clip(*limits)).astype(mine.dtype)
+            yield "output.dtype", f"was dequantised without subtracting its zero point, {zero_point}", undone
 
 
 def _distance(case: Investigation, key: str, value: Array) -> float:

@@ -54,7 +54,13 @@ def compare_recorded(
     case.inquiry.earlier_states = lambda: _earlier_states(plan, inputs)
     case.notes += [Note("unread", problem) for problem in recorded.problems]
     case.notes += [Note("matching", remark) for remark in recorded.remarks]
-    if case.printed:
+    if recorded.halved:
+        summary = (
+            "The recording is stored as float16, so that rounding is not held against it. "
+            "To see whether the device also computes in float16, record float32."
+        )
+        case.notes.append(Note("printed", summary))
+    elif case.printed:
         case.notes.append(
             Note("printed", "The numbers were read from text, so their last digit is not held against them.")
         )
