@@ -1,5 +1,7 @@
 """Which tensors, inputs and outputs are paired, and what the user is told about it."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -144,3 +146,15 @@ def test_one_input_file_serves_a_source_and_its_conversion(tmp_path):
     result = modeldbg.compare(served, two_inputs(tmp_path / "b.onnx"), tmp_path / "inputs.npz")
     assert result.verdict == "agree"
     np.testing.assert_array_equal(result.reference["serving_default_a:0"], a)
+
+
+def test_networks_that_only_begin_with_layers_of_the_same_size_are_unrelated(tmp_path):
+    def network(seed, widths):
+        random, net = np.random.default_rng(seed), onnx.Builder()
+        x = net.input("x", [4, widths[0]])
+        for shape in pairwise(widths):
+            x = net.op("Tanh", net.op("MatMul", x, random.normal(size=shape).astype(np.float32) / 4))
+        return net.save(tmp_path / f"{seed}.onnx")
+
+    result = modeldbg.compare(network(0, [12, 16, 32, 40, 20]), network(1, [12, 16, 32, 24, 3]))
+    assert result.verdict == "inconclusive" and result.notes[0].kind == "unrelated"

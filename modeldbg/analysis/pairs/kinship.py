@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from modeldbg.analysis.metrics import as_array
 from modeldbg.analysis.pairs.judging import Standing
 from modeldbg.analysis.pairs.matching import Runs
 from modeldbg.analysis.pairs.side import WEIGHTED, Side
@@ -22,7 +23,10 @@ def unrelated(runs: Runs) -> Note | None:
         if any(node.family in WEIGHTED or node.subgraphs for node in first.graph.ancestors(alike)):
             return None
         mine, theirs = _layer_sizes(first), _layer_sizes(second)
-        if 2 * (mine & theirs).total() >= (most := max(mine.total(), theirs.total())) and (most or _alike_ops(runs)):
+        # Layers come in a few usual sizes, so half may coincide. That counts only if an output's size does too.
+        needed = 1 / 2 if second.failure or _output_sizes(first) & _output_sizes(second) else 2 / 3
+        most = max(mine.total(), theirs.total())
+        if (mine & theirs).total() >= needed * most and (most or _alike_ops(runs)):
             return None
         if second.failure and not second.ran:
             return None
@@ -33,6 +37,10 @@ def unrelated(runs: Runs) -> Note | None:
 def _layer_sizes(side: Side) -> Counter[int]:
     nodes = (node for node in side.graph.nodes if node not in side.constant_nodes)
     return Counter(weights.size for weights in map(side.weights, nodes) if weights is not None)
+
+
+def _output_sizes(side: Side) -> set[int]:
+    return {as_array(side.values[key]).size for key in side.graph.outputs if key in side.values}
 
 
 def _alike_ops(runs: Runs) -> bool:
