@@ -2,6 +2,7 @@
 
 python -m benchmarks.features [WORD ...]    # only the rows, or columns, whose names start with one of the words
 
+Faults are planted, and found from a full dump, the final output alone, or the faulty copy as a second model.
 Cells are CPU seconds of one run, workers included, and in brackets the multiple of a plain first run of that model.
 """
 
@@ -41,13 +42,17 @@ def published(name: str, shape: tuple[int, ...] | None = None) -> Work:
 WORKS: dict[str, Callable[[], Work]] = {
     "smallest": lambda: published("tflite/nested_while.tflite"),
     "largest": lambda: published("onnx/ppocr_v4_rec.onnx", (1, 3, 48, 320)),
-    "10x its input": lambda: published("onnx/ppocr_v4_rec.onnx", (1, 3, 48, 3200)),
     "int8": lambda: published("tflite/mobilenet_v2_224_int8.tflite"),
     "Piper": models.piper,
     "1,000 nodes": lambda: models.attention(1000),
     "10,000 nodes": models.attention,
+    "1M elements": lambda: models.wide(354),
     "10M elements": models.wide,
 }
+
+
+class Skipped(Exception):
+    """The row would say nothing about this model."""
 
 
 class Features:
@@ -70,6 +75,8 @@ class Features:
             spread = np.unique(np.linspace(0, len(places), count + 2)[1:-1].astype(int)) if places else ()
             offers = (list(plants.plants(graph, places[place], random)) for place in spread)
             faults = [offer[number % len(offer)] for number, offer in enumerate(filter(None, offers))]
+            if not faults:
+                raise Skipped
             plants.write(self.model, faults, path, self.inputs)
         return path
 
@@ -79,6 +86,12 @@ class Features:
 
     def searching(self, suspect: object) -> Job:
         return lambda: modeldbg.compare(self.model, suspect, self.inputs, seconds=BUDGET)
+
+    def on_openvino(self) -> Job:
+        """Where the CPU has bfloat16, OpenVINO uses it by default, which makes every product a fault."""
+        if len(self.model.graph.nodes) > 2000:
+            raise Skipped  # nearly all the time would be OpenVINO's compiler's
+        return self.searching("openvino")
 
     def debugging(self) -> None:
         debugger = modeldbg.debug(self.model, self.inputs)
@@ -139,7 +152,7 @@ FEATURES: dict[str, Callable[[Features], Job]] = {
     "many faults, dump": lambda f: f.searching(f.recording(MANY, whole=True)),
     "many faults, output": lambda f: f.searching(f.recording(MANY, whole=False)),
     "many faults, model": lambda f: f.searching(f.faulty(MANY)),
-    "many faults, bfloat16": lambda f: f.searching("openvino"),
+    "many faults, OpenVINO": Features.on_openvino,
     "command: inspect": lambda f: f.command("inspect"),
     "command: compare": lambda f: f.command("compare", "--report", f.folder / "report.html"),
 }
@@ -167,6 +180,8 @@ def column(work: Work) -> list[str]:
             try:
                 seconds = plain if name == "run" else cpu_seconds(FEATURES[name](features))
                 cells.append(f"{seconds:.2f} ({seconds / plain:.0f})")
+            except Skipped:
+                cells.append("")
             except modeldbg.ModeldbgError as error:
                 print(f"{work.path.name}, {name}: {error}", file=sys.stderr)
                 cells.append("refused")

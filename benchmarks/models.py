@@ -57,10 +57,10 @@ def attention(nodes: int = 10_000) -> Work:
     return Work(_generated(f"attention_{nodes}.onnx", lambda: _attention(nodes // 10)), {"x": x, "mask": mask})
 
 
-def wide() -> Work:
-    """A few layers whose tensors have ten million elements."""
-    image = np.random.default_rng(0).standard_normal((1, 3, 1120, 1120), np.float32)
-    return Work(_generated("wide.onnx", lambda: _wide(image.shape)), {"image": image})
+def wide(size: int = 1120) -> Work:
+    """A few layers of eight channels. By default, their tensors have ten million elements."""
+    image = np.random.default_rng(0).standard_normal((1, 3, size, size), np.float32)
+    return Work(_generated(f"wide_{size}.onnx", lambda: _wide(image.shape)), {"image": image})
 
 
 def _downloaded(repository: str, name: str) -> Path:

@@ -12,6 +12,7 @@ from modeldbg.formats.nnef import quantisation as nnef
 from modeldbg.graph import Array, Tensor, Value
 from modeldbg.graph.quantisation import integer_range
 from modeldbg.graph.structure import is_float
+from modeldbg.kernels.memory import blocks, empty
 
 _LINEAR_RULES = ("linear_quantize", "min_max_linear_quantize")
 # Converters drop a ReLU, ReLU6 or clip whose work the output's range does. These are the ranges that they leave.
@@ -94,14 +95,16 @@ class Half:
             return rounded_to(self.name, x)
         # NumPy's own conversion is 50 times slower on values that overflow or underflow, which are our subject.
         # Adding 1.5 * 2^13 times a value's power of two pushes out all but its top 11 bits.
-        shift = (x.view(np.uint32) & np.uint32(0x7F800000)).view(np.float32)
-        shift.clip(np.float32(2.0**-14), np.float32(2.0**16), out=shift)
-        shift *= np.float32(1.5 * 2**13)
-        y = x + shift
-        y -= shift
-        y *= np.float32(2.0**112)  # what is too large for float16 is now too large for float32
-        y *= np.float32(2.0**-112)
-        return y
+        rounded = empty(x.shape, np.float32)
+        for part, y in blocks(x, rounded):
+            shift = (part.view(np.uint32) & np.uint32(0x7F800000)).view(np.float32)
+            shift.clip(np.float32(2.0**-14), np.float32(2.0**16), out=shift)
+            shift *= np.float32(1.5 * 2**13)
+            np.add(part, shift, out=y)
+            y -= shift
+            y *= np.float32(2.0**112)  # what is too large for float16 is now too large for float32
+            y *= np.float32(2.0**-112)
+        return rounded
 
 
 Rounding: TypeAlias = Grid | Half
