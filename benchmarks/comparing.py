@@ -88,7 +88,9 @@ def start_up() -> Iterator[Row]:
     bare = whole_process([sys.executable, "-c", BARE_LITERT, deeplab], runs=5)
     yield row("compare, DeepLab on LiteRT", ours, "one run on LiteRT's reference kernels", bare)
     numpy = whole_process([sys.executable, "-c", "import numpy"], runs=9)
-    yield row("import modeldbg", whole_process([sys.executable, "-c", "import modeldbg"], runs=9), "import numpy", numpy)
+    yield row(
+        "import modeldbg", whole_process([sys.executable, "-c", "import modeldbg"], runs=9), "import numpy", numpy
+    )
     yield row("modeldbg --help", whole_process([MODELDBG, "--help"], runs=9), "import numpy", numpy)
 
 

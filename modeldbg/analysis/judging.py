@@ -63,7 +63,20 @@ def _gap(region: "Region", key: str, ours: Array, theirs: Array) -> Gap:
         allowed += region.printed[key].times(2)  # once for this tensor, and once for a value that it copies
     if key in region.slack:
         allowed += Allowance(region.slack[key] / (float(quantisation.scale.min()) if quantisation else 1.0))
+    if not quantisation and region.hidden:
+        allowed += Allowance(1.001 * _hidden_step(region, key))
     return Gap(ours, theirs, metrics, allowed)
+
+
+def _hidden_step(region: "Region", key: str) -> float:
+    """Real numbers that only spell out an unobserved quantised tensor may be off by its step, as it may."""
+    while (node := region.graph.producer.get(key)) and node.family in ("quantise", "movement") and node.reads:
+        key = node.reads[0]
+        if key not in region.hidden:
+            break
+        if quantisation := region.graph.tensors[key].quantisation:
+            return float(quantisation.scale.max())
+    return 0.0
 
 
 def judge(region: "Region") -> Judgement:

@@ -22,6 +22,7 @@ CARRIES_WIDE = "it carries float32 between nodes, where the file has a narrower 
 _WOBBLE = {"float64": 2.0**-50, "float32": 2.0**-21, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 _SUMMING = ("conv", "matmul", "reduce", "pool", "recurrent", "custom", "other")
 _UNROUNDED = (*EXACT_FAMILIES, "control", "selection", "random")
+_FEW_VALUES = 32
 _LONG_SUM = 1000
 _PICKING = re.compile("max|min", re.IGNORECASE)  # reductions and pools that add nothing up
 _TIPPED_SHARE = 0.03  # of quantised values; real kernel sets differ on 0.1% to 9%
@@ -160,13 +161,14 @@ class Jitter:
         return outputs
 
     def _tip(self, value: Array) -> Array:
-        """Move a few quantised values by one step. Saturated ones stay, as they do under any rounding."""
+        """Move a few quantised values by one step. Saturated ones stay, unless they may be all that there is."""
         low, high = integer_range(value.dtype)
         flat = value.astype(np.int64).reshape(-1)
         places = self.random.integers(0, flat.size, 1 + int(flat.size * _TIPPED_SHARE))
-        places = places[(flat[places] > low) & (flat[places] < high)]
+        if flat.size >= _FEW_VALUES:
+            places = places[(flat[places] > low) & (flat[places] < high)]
         flat[places] += self.random.choice((-1, 1), places.size)
-        return flat.reshape(value.shape).astype(value.dtype)
+        return flat.clip(low, high).reshape(value.shape).astype(value.dtype)
 
 
 def _floor(node: Node, value: Array) -> float:

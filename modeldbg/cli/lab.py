@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from modeldbg.errors import InputError
+from modeldbg.files import user_path, writing
 
 TOUR = "01_tour.ipynb"
 # Given on the command line, these win over any Jupyter configuration that the user has.
@@ -33,7 +34,7 @@ def lab(
     """Open JupyterLab on the tour, or on a notebook ready for MODEL."""
     from modeldbg.text import printable
 
-    folder = folder.expanduser().resolve()
+    folder = user_path(folder).resolve()
     notebook = prepare(folder, model)
     typer.echo(printable(f"Your notebooks are in {folder}. Files that are there already are never overwritten."))
     options = [*JUPYTER_OPTIONS, f"--ServerApp.root_dir={folder}", f"--ServerApp.port={port}"]
@@ -64,11 +65,10 @@ def _without_offers(handler: object, page: dict[str, Any]) -> dict[str, Any]:
 def prepare(folder: Path, model: Path | None) -> Path:
     """Fill `folder` with whatever it lacks of the notebooks and samples. Gives the notebook to open."""
     from modeldbg.api.samples import bundled, samples
-    from modeldbg.files import writing
     from modeldbg.formats import load
 
     if model is not None:
-        load(model.expanduser())  # a bad file is better reported here than in the browser
+        load(model)  # a bad file is better reported here than in the browser
     copies = {folder / file.name: file for file in bundled("notebooks").glob("*.ipynb")}
     copies |= {folder / "sample_models" / name: file for name, file in samples().items()}
     try:
@@ -79,12 +79,11 @@ def prepare(folder: Path, model: Path | None) -> Path:
         if not os.path.lexists(target):
             with source.open("rb") as original, writing(target) as copy:
                 shutil.copyfileobj(original, copy)
-    return folder / TOUR if model is None else _notebook_for(model.expanduser().absolute(), folder)
+    return folder / TOUR if model is None else _notebook_for(user_path(model).absolute(), folder)
 
 
 def _notebook_for(model: Path, folder: Path) -> Path:
     """The notebook that an earlier call made for this model, or a new one under a name that is free."""
-    from modeldbg.files import writing
 
     stem = "".join(c if c.isascii() and c.isalnum() else "_" for c in model.stem)[:60]
     candidates = (folder / f"debug_{stem}{f'_{n}' if n > 1 else ''}.ipynb" for n in count(1))

@@ -66,9 +66,13 @@ class Quantisation:
         return np.asarray(np.clip(np.nan_to_num(levels), *integer_range(dtype))).astype(dtype)
 
 
-@cache
 def integer_range(dtype: Any) -> tuple[int, int]:
     """The lowest and highest value of an integer type, the sub-byte ones included."""
+    return _range_of(dtype)
+
+
+@cache
+def _range_of(dtype: Any) -> tuple[int, int]:
     if np.dtype(dtype).kind in "iu":
         info = np.iinfo(np.dtype(dtype).name)
         return int(info.min), int(info.max)

@@ -30,6 +30,11 @@ def test_healthy_models_agree_at_every_node(name, runtime, runtimes):
         assert result.to_json()["unchecked"] == 0
 
 
+def test_a_step_in_a_fused_quantised_op_is_rounding_after_dequantising_too(runtimes):
+    model = modeldbg.load(modeldbg.sample("classifier_qdq.onnx"))
+    assert {modeldbg.compare(model, runtimes("onnxruntime"), seed=seed).verdict for seed in range(12)} == {"agree"}
+
+
 def test_armnn_ignores_half_pixel_centers(segmenter, picture, runtimes):
     result = modeldbg.compare(segmenter, runtimes("armnn"), picture)
     (finding,) = result.findings
