@@ -19,8 +19,10 @@ def unrelated(runs: Runs) -> Note | None:
         reason = "no input of one has the size of an input of the other"
     else:
         # By structure alone, any two first layers of one size are matched.
-        alike = [link.key for link in (*runs.matching.inner, *runs.matching.outputs) if link.evidence == "value"]
-        if any(node.family in WEIGHTED or node.subgraphs for node in first.graph.ancestors(alike)):
+        # So are the activations after them, by value, since each match is fed on. Only a layer's own span counts.
+        links = {link.key: link for link in (*runs.matching.inner, *runs.matching.outputs)}
+        alike = [key for key, link in links.items() if link.evidence == "value"]
+        if any(node.family in WEIGHTED or node.subgraphs for node in first.graph.ancestors(alike, links.__contains__)):
             return None
         mine, theirs = _layer_sizes(first), _layer_sizes(second)
         # Layers come in a few usual sizes, so half may coincide. That counts only if an output's size does too.

@@ -84,7 +84,8 @@ def notes(runs: Runs, links: Sequence[Link]) -> Iterator[Note]:
         if number == len(made) or runs.second.failure
         else " The rest are checked through the matches that follow them."
     )
-    yield Note("matched", f"{number:,} of {count(len(made), 'tensor')} have a counterpart in the second model.{rest}")
+    share = f"{number:,} of {count(len(made), 'tensor')} {'has' if number == 1 else 'have'}"
+    yield Note("matched", f"{share} a counterpart in the second model.{rest}")
 
 
 def misnamed(runs: Runs, proven: bool) -> Iterator[Finding]:
