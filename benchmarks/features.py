@@ -71,12 +71,13 @@ class Features:
         """A copy with faults spread evenly through it, of every kind that suits their nodes."""
         path, graph, random = self.folder / f"{count}{self.path.suffix}", self.model.graph, np.random.default_rng(0)
         if not path.exists():
-            places = [node for node in graph.order if node.family in ("conv", "matmul", "activation")]
-            spread = np.unique(np.linspace(0, len(places), count + 2)[1:-1].astype(int)) if places else ()
-            offers = (list(plants.plants(graph, places[place], random)) for place in spread)
-            faults = [offer[number % len(offer)] for number, offer in enumerate(filter(None, offers))]
-            if not faults:
+            nodes = (node for node in graph.order if node.family in ("conv", "matmul", "activation"))
+            places = [node for node in nodes if any(plants.plants(graph, node, random))]
+            if not places:
                 raise Skipped
+            spread = np.unique(np.linspace(0, len(places), count + 2)[1:-1].astype(int))
+            offers = (list(plants.plants(graph, places[place], random)) for place in spread)
+            faults = [offer[number % len(offer)] for number, offer in enumerate(offers)]
             plants.write(self.model, faults, path, self.inputs)
         return path
 

@@ -9,6 +9,7 @@ import pytest
 
 import modeldbg
 from modeldbg.analysis.causes import agenda, search
+from modeldbg.interpreter import Execution
 from tests.builders.onnx import Builder
 
 TICK = 0.01
@@ -62,3 +63,24 @@ def test_a_number_format_is_named_when_there_is_time_for_few_theories(tmp_path):
         trace.model, {"x": trace["x"], node.writes[0]: x @ w}, trace.inputs, seconds=0
     ).findings
     assert (finding.cause, finding.proven) == ("precision.bfloat16", True)
+
+
+@pytest.mark.parametrize("faults", [0, 10])
+def test_a_deep_float16_run_is_replayed_wide_only_once(tmp_path, monkeypatch, faults):
+    """Each fault raises the question whether float32 was carried all the way to it."""
+    net, length = Builder(), 300
+    x = net.input("x", [64], np.float16)
+    # Each sum loses the 0.25 in float16, so only a replay from the very start gives the last difference.
+    for _ in range(length):
+        x = net.op("Add", x, np.float16(0.25))
+    net.op("Sub", x, np.float16(1024))
+    model, inputs = modeldbg.load(net.save(tmp_path / "half.onnx")), {"x": np.full(64, 1024, np.float16)}
+    keys = list(model.graph.producer)
+    dump = {key: (inputs["x"] + np.float32(0.25 * place)).astype(np.float16) for place, key in enumerate(keys, 1)}
+    dump[keys[-1]] = np.full(64, 0.25 * length, np.float16)
+    for key in keys[-2 : -2 - 2 * faults : -2]:
+        dump[key] = -dump[key]
+    runs = counted(monkeypatch, Execution, "_evaluate")
+    result = modeldbg.compare(model, dump, inputs, seconds=0)
+    assert result.verdict == ("fault" if faults else "agree")
+    assert len(runs) < 3 * length + 2 * faults * 130

@@ -1,9 +1,9 @@
 """Settling the regions that do not plainly agree: clear them, prove a cause, or say that we cannot tell."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import count as count_from
 
 from modeldbg.analysis.causes import explain, explain_each
 from modeldbg.analysis.causes.numbers import FORMATS
@@ -16,7 +16,7 @@ from modeldbg.analysis.region import Region
 from modeldbg.analysis.results import Finding, Note
 from modeldbg.analysis.tolerance import NARROW_FLOATS
 from modeldbg.graph import Node, Value
-from modeldbg.interpreter import NodeError
+from modeldbg.interpreter import Execution, NodeError, Store
 from modeldbg.text import count, listing, node_list, shorten
 
 # Names an independent runtime that gives what the suspect gave, if there is one.
@@ -35,9 +35,9 @@ def settle(
     `excuse` gives a reason, if it has one, why a difference without a cause may be no fault.
     """
     doubts, case.doubts = case.doubts, []
-    unexplained = []
+    unexplained, carried = [], defaultdict[bool, Store](Store)
     for region in doubts:
-        if region.judgement.status != "agree" and _carries_wide(case, region):
+        if region.judgement.status != "agree" and _carries_wide(case, region, carried):
             case.mark(_makers(region), "agree", CARRIES_WIDE)
             continue
         if case.inquiry.screening:
@@ -71,7 +71,7 @@ def _makers(region: Region) -> list[Node]:
     return [region.graph.producer[key] for key in region.judgement.differing]
 
 
-def _carries_wide(case: Investigation, region: Region) -> bool:
+def _carries_wide(case: Investigation, region: Region, carried: Mapping[bool, Store]) -> bool:
     """Whether the region is right if the narrow tensors before it were only copies of float32 ones."""
     graph, nodes = case.graph, set(region.nodes)
     # ONNX spells its quantisation out as ops, which a runtime may not skip.
@@ -87,20 +87,31 @@ def _carries_wide(case: Investigation, region: Region) -> bool:
             else as_array(region.given[key]).dtype.name in NARROW_FLOATS
         )
 
-    for depth in count_from(1):
-        earlier = {graph.producer[key] for node in nodes for key in node.reads if is_narrow(key)} - nodes
-        nodes |= earlier
-        if depth == 1 and not earlier:
-            break
-        if depth <= (2 if quantised else 12) or not earlier:
-            wider = replace(region, nodes=sorted(nodes, key=lambda node: graph.rank[node.index]))
-            with suppress(NodeError):
-                found = gaps(wider, wider.evaluate(vary))
-                if all(gap.allowed or (gap.metrics.steps and gap.metrics.relative < 1e-3) for gap in found.values()):
-                    return True
+    def holds(wider: Region, given: Mapping[str, Value] | None = None) -> bool:
+        found = gaps(wider, wider.evaluate(vary, given=given))
+        return all(gap.allowed or (gap.metrics.steps and gap.metrics.relative < 1e-3) for gap in found.values())
+
+    earlier = set(nodes)
+    for _ in range(2 if quantised else 12):
+        earlier = {graph.producer[key] for node in earlier for key in node.reads if is_narrow(key)} - nodes
         if not earlier:
-            break
-    return False
+            return False
+        nodes |= earlier
+        with suppress(NodeError):
+            if holds(replace(region, nodes=sorted(nodes, key=lambda node: graph.rank[node.index]))):
+                return True
+    # Last, wide all the way from the start. Regions share that run, or each fault would cost a run of the model.
+    wide = carried[quantised]
+
+    def is_known(key: str) -> bool:
+        return key in wide or not is_narrow(key)
+
+    before = graph.ancestors([key for key in region.reads if not is_known(key)], is_known)
+    try:
+        Execution(case.plan, region.given, nodes=before, vary=vary, values=wide, borrows=False).run()
+        return holds(region, wide)
+    except NodeError:
+        return False
 
 
 def _without_coarse_rounding(case: Investigation, open_: list[tuple[Region, Finding]]) -> list[tuple[Region, Finding]]:
