@@ -142,8 +142,8 @@ def _unexplained(search: Search, places: int) -> Finding:
         return Finding((nodes[-1].index,), "selection.ties", True, summary, "Do not rely on the order of equal values.")
     tried = count(len(search.outcomes), "cause")
     searched = f"None of the {tried} tried reproduces it" + ("" if search.complete else ", and time ran out for more")
-    if near := [_placed(outcome.theory, search) for outcome in search.outcomes if outcome.close]:
-        searched = f"It says too little to prove a cause, but these would fit: {'; '.join(list(dict.fromkeys(near))[:3])}"
+    if near := list({_placed(outcome.theory, search): 0 for outcome in search.outcomes if outcome.close}):
+        searched = f"It says too little to prove a cause, but these would fit: {'; '.join(near[:3])}"
     if places:
         searched = f"Causes at {places} different places reproduce it equally well, so none is named"
     unseen = [key for key in search.inquiry.unverified if any(key in node.reads for node in nodes)]
