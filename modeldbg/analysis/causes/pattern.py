@@ -34,7 +34,7 @@ def _whole(ours: Array, theirs: Array, close: float, channel_axis: int | None) -
     """A simple map that turns our whole tensor into the suspect's."""
 
     def same(a: Array, b: Array) -> bool:
-        glance = tuple(slice(None, None, 1 + size // 16) for size in a.shape)  # which rules most guesses out
+        glance = tuple(slice(None, None, 1 + size // 61) for size in a.shape)  # which rules most guesses out
         return bool(a.size) and all(np.all(np.abs(a[part] - b[part]) <= close) for part in (glance, ...))
 
     if ours.size < 3 or same(ours, theirs):
@@ -99,7 +99,7 @@ def _displaced(ours: Array, theirs: Array, channel_axis: int | None) -> str:
     ours, theirs = (x.take(range(min(x.shape[channel_axis], 4)), channel_axis) for x in (ours, theirs))
     slopes = np.stack([-np.gradient(ours + theirs, axis=axis).reshape(-1) / 2 for axis in axes], 1)
     error = (theirs - ours).reshape(-1)
-    moves = np.linalg.lstsq(np.nan_to_num(slopes), np.nan_to_num(error))[0]
+    moves = np.linalg.lstsq(np.nan_to_num(slopes.T @ slopes), np.nan_to_num(slopes.T @ error))[0]
     if not np.sum((error - slopes @ moves) ** 2) < 0.5 * np.sum(error**2):
         return ""
     clear = [
