@@ -40,3 +40,4 @@ class Overview:
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # where they are known better than the file has
     comparison: Comparison | None = None  # tensors to look at, if the result has any
     verdict: str = ""  # the result's own word for its tone, such as "obstacle"
+    preparation: Sequence[str] = ()  # how each input was made, where there is no comparison to say it

@@ -15,12 +15,11 @@ from modeldbg.analysis.locate import compare_live, compare_recorded
 from modeldbg.analysis.results import Comparison, Progress
 from modeldbg.api.model import ModelLike, as_model, plan_of
 from modeldbg.api.result import Result
-from modeldbg.api.suspects import RuntimeLike, advising, kind_of, open_runtime
-from modeldbg.errors import InputError
-from modeldbg.formats import usual_runtime
+from modeldbg.api.suspects import RuntimeLike, advising, open_runtime, suspect_of
 from modeldbg.interpreter import Plan
 from modeldbg.runtimes import Runtime
 from modeldbg.tensors import ImageOptions, Inputs, Recorded, open_recording, prepare_inputs, read_recorded
+from modeldbg.views.terminal import console
 
 
 def compare(
@@ -45,18 +44,14 @@ def compare(
     runtime, and a second model does unless `runtime` names one. `pins` pairs tensors of two models by name.
     `seconds` bounds the search for causes.
     """
-    if suspect is None:
-        suspect, runtime = runtime or usual_runtime(model), None
-    kind = kind_of(suspect)
-    if kind != "model" and (runtime is not None or pins):
-        raise InputError("--runtime and --pin apply to a second model, but the suspect is not one.")
+    kind, suspect, runtime = suspect_of(model, suspect, runtime, pins)
     with ExitStack() as stack:
         # Workers start first, so that they import their runtimes while we read the model.
         live = open_runtime(suspect if kind == "runtime" else runtime, stack)
         authority = open_runtime(reference, stack)
         plan = plan_of(as_model(model, signature))
         given = prepare_inputs(plan.model, inputs, dims=dims, seed=seed, image=image)
-        inquiry = Inquiry(seconds=seconds, progress=progress or stack.enter_context(_progress_bar()))
+        inquiry = Inquiry(seconds=seconds, progress=progress or stack.enter_context(console.progress()))
         with advising(given):
             if kind == "model":
                 found = _against_model(plan, suspect, given, inquiry, live, authority, pins)
@@ -71,12 +66,6 @@ def compare(
     options = {"reference": reference, "runtime": runtime, "signature": signature, "seed": seed or None}
     command = _command(plan.model, suspect, given, dims, options)
     return Result.of(found, command, sources, suspect if kind == "runtime" else runtime)
-
-
-def _progress_bar() -> Any:
-    from modeldbg.views.terminal.console import progress
-
-    return progress()
 
 
 def _is_path(thing: Any) -> bool:

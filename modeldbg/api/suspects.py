@@ -9,17 +9,30 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from modeldbg import graph, runtimes
+from modeldbg.api.model import ModelLike
 from modeldbg.errors import InputError, RuntimeFailure
 from modeldbg.files import user_path
+from modeldbg.formats import usual_runtime
 from modeldbg.formats.detect import detect
 from modeldbg.interpreter import NodeError
 from modeldbg.runtimes import Runtime
 from modeldbg.tensors import Inputs
 
 RuntimeLike: TypeAlias = str | Runtime | Callable[..., Any]
+Kind: TypeAlias = Literal["runtime", "model", "recorded"]
 
 
-def kind_of(suspect: Any) -> Literal["runtime", "model", "recorded"]:
+def suspect_of(model: ModelLike, suspect: Any, runtime: RuntimeLike | None, pins: Any) -> tuple[Kind, Any, Any]:
+    """The suspect's kind, the suspect, and the runtime of a second model. Left out, the suspect is a runtime."""
+    if suspect is None:
+        suspect, runtime = runtime or usual_runtime(model), None
+    kind = _kind_of(suspect)
+    if kind != "model" and (runtime is not None or pins):
+        raise InputError("--runtime and --pin apply to a second model, but the suspect is not one.")
+    return kind, suspect, runtime
+
+
+def _kind_of(suspect: Any) -> Kind:
     """A runtime's name wins over a file or folder of the same name; write ./NAME for that."""
     if isinstance(suspect, Runtime) or callable(suspect):
         return "runtime"

@@ -22,10 +22,9 @@ from modeldbg.api.compare import compare
 from modeldbg.api.model import ModelLike, as_model, plan_of
 from modeldbg.api.result import Result
 from modeldbg.api.shown import Saved, recast
-from modeldbg.api.suspects import RuntimeLike, kind_of, open_runtime
+from modeldbg.api.suspects import RuntimeLike, open_runtime, suspect_of
 from modeldbg.errors import InputError
 from modeldbg.files import PathLike, check_output, user_path, writing
-from modeldbg.formats import usual_runtime
 from modeldbg.interpreter.supplied import REGISTERED
 from modeldbg.runtimes import Runtime
 from modeldbg.tensors import ImageOptions
@@ -109,11 +108,7 @@ def sweep(
     `workers` local processes, or goes to a `concurrent.futures` `executor`, or to a dask `scheduler` (an address or a
     client). An interrupted sweep resumes when it is run again; a `checkpoint` file also outlasts a finished one.
     """
-    if suspect is None:
-        suspect, runtime = runtime or usual_runtime(model), None
-    kind = kind_of(suspect)
-    if kind != "model" and (runtime is not None or pins):
-        raise InputError("--runtime and --pin apply to a second model, but the suspect is not one.")
+    kind, suspect, runtime = suspect_of(model, suspect, runtime, pins)
     if executor is not None and (scheduler is not None or not isinstance(executor, Executor)):
         raise InputError("Give either a concurrent.futures executor, or a dask address or client as the scheduler.")
     if workers is not None and workers < 1:

@@ -1,7 +1,6 @@
 """The list of commands."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -32,5 +31,4 @@ def _root(
 
 
 for name in COMMANDS:
-    if find_spec(f"modeldbg.cli.{name}"):
-        app.command()(getattr(import_module(f"modeldbg.cli.{name}"), name))
+    app.command()(getattr(import_module(f"modeldbg.cli.{name}"), name))

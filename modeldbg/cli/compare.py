@@ -1,7 +1,5 @@
 """`modeldbg compare`."""
 
-import shlex
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -22,12 +20,12 @@ def compare(
     image: o.ImageOption = None,
     seed: o.SeedOption = 0,
     signature: o.SignatureOption = None,
-    reference: Annotated[str | None, typer.Option(metavar="RUNTIME", help="Run MODEL on this runtime.")] = None,
-    runtime: Annotated[str | None, typer.Option(metavar="RUNTIME", help="Run a second model on this runtime.")] = None,
+    reference: o.ReferenceOption = None,
+    runtime: o.SecondRuntimeOption = None,
     python: o.PythonOption = None,
     option: o.RuntimeSettingOption = None,
-    pin: Annotated[list[str] | None, typer.Option(metavar="A=B", help="Pair two models' tensors by name.")] = None,
-    seconds: Annotated[float, typer.Option(metavar="N", min=0, help="The time to spend looking for causes.")] = 30,
+    pin: o.PinOption = None,
+    seconds: o.CauseSecondsOption = 30,
     nodes: Annotated[bool, typer.Option("--table", help="Print every node's errors.")] = False,
     json: o.JsonOption = None,
     report: o.ReportOption = None,
@@ -58,7 +56,7 @@ def compare(
             pins=o.assignments(pin, "--pin", "FIRST=SECOND"),
             seconds=seconds,
         )
-    result.command = shlex.join(["modeldbg", *sys.argv[1:]])
+    result.command = o.command_line()
     console.say(result.markdown() if markdown else comparison.text(result))
     if nodes:
         console.say("\n" + comparison.nodes_text(result))

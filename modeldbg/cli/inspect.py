@@ -1,35 +1,38 @@
-"""The `inspect` command."""
+"""`modeldbg inspect`."""
 
 from contextlib import ExitStack
 from typing import Annotated, Any
 
 import typer
 
-from modeldbg.cli import options
+from modeldbg.cli import options as o
 
 
 def inspect(
-    model: options.ModelArgument,
+    model: o.ModelArgument,
     target: Annotated[str | None, typer.Option(metavar="RUNTIME", help="Try the model on this runtime.")] = None,
-    dim: options.DimOption = None,
-    input: options.InputOption = None,
-    signature: options.SignatureOption = None,
+    dim: o.DimOption = None,
+    inputs: o.InputOption = None,
+    signature: o.SignatureOption = None,
     shapes: Annotated[bool, typer.Option("--shapes", help="Also print every tensor's shape and channel axis.")] = False,
-    python: options.PythonOption = None,
-    option: options.RuntimeSettingOption = None,
-    json: options.JsonOption = None,
-    report: options.ReportOption = None,
+    python: o.PythonOption = None,
+    option: o.RuntimeSettingOption = None,
+    json: o.JsonOption = None,
+    report: o.ReportOption = None,
+    report_budget: o.ReportBudgetOption = 5,
+    no_values: o.NoValuesOption = False,
 ) -> None:
     """Summarise a model, and list every obstacle to running it."""
-    options.check_outputs([json, report], model, *(input or ()))
+    o.check_outputs([json, report], model, *(inputs or ()))
     with ExitStack() as stack:
         runtime: Any = target
         if target or python or option:
-            runtime, _ = options.start_runtimes(stack, model, target, None, python, option)
+            runtime, _ = o.start_runtimes(stack, model, target, None, python, option)
         from modeldbg.api import inspect as api
         from modeldbg.views.terminal import console, inspection
 
-        result = api.inspect(model, runtime, dims=options.parse_dims(dim), inputs=input or None, signature=signature)
+        result = api.inspect(model, runtime, dims=o.parse_dims(dim), inputs=inputs or None, signature=signature)
+    result.command = o.command_line()
     console.say(inspection.describe(result, shapes))
-    options.save(result, json, report)
-    raise typer.Exit({"ok": 0, "obstacle": 1, "inconclusive": 2}[result.verdict])
+    o.save(result, json, report, report_budget, no_values)
+    raise typer.Exit(o.EXIT_STATUS[result.verdict])

@@ -1,6 +1,8 @@
 """Arguments and options that several commands share."""
 
 import os
+import shlex
+import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from modeldbg.api.shown import Saved
     from modeldbg.tensors import ImageOptions
 
-EXIT_STATUS = {"agree": 0, "fault": 1, "inconclusive": 2}
+EXIT_STATUS = {"agree": 0, "ok": 0, "fault": 1, "obstacle": 1, "inconclusive": 2}
 
 ModelArgument = Annotated[Path, typer.Argument(help="A TFLite or ONNX file, or an NNEF folder or archive.")]
 InputOption = Annotated[
@@ -41,6 +43,10 @@ RuntimeSettingOption = Annotated[
     list[str] | None,
     typer.Option("--option", metavar="KEY=VALUE", help="For the runtime: provider=NAME or delegate=LIBRARY."),
 ]
+ReferenceOption = Annotated[str | None, typer.Option(metavar="RUNTIME", help="Run MODEL on this runtime.")]
+SecondRuntimeOption = Annotated[str | None, typer.Option(metavar="RUNTIME", help="Run a second model on this runtime.")]
+PinOption = Annotated[list[str] | None, typer.Option(metavar="A=B", help="Pair two models' tensors by name.")]
+CauseSecondsOption = Annotated[float, typer.Option(metavar="N", min=0, help="The time to spend looking for causes.")]
 JsonOption = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the result as JSON.")]
 ReportOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a self-contained HTML report.")]
 ReportBudgetOption = Annotated[float, typer.Option(metavar="MB", help="The most that the report may weigh.")]
@@ -105,7 +111,21 @@ def _model_files(name: str) -> Iterable[Path]:
         return ()
 
 
-def save(result: "Saved", json: Path | None, report: Path | None, budget: float = 5, no_values: bool = False) -> None:
+def command_line() -> str:
+    """The command as it was typed, less the folders of its files, since reports and summaries are passed on."""
+    return shlex.join(["modeldbg", *map(_without_folder, sys.argv[1:])])
+
+
+def _without_folder(word: str) -> str:
+    """A file may follow a NAME=. Only a folder that exists counts, as names such as /encoder/Add look like paths."""
+    for start in (0, *(place + 1 for place, letter in enumerate(word) if letter == "=")):
+        path = Path(word[start:])
+        if path.parent.name and os.path.isdir(os.path.expanduser(path.parent)):  # noqa: PTH111, PTH112 - never raise
+            return word[:start] + path.name
+    return word
+
+
+def save(result: "Saved", json: Path | None, report: Path | None, budget: float, no_values: bool) -> None:
     if json:
         result.save_json(json)
     if report:

@@ -1,7 +1,5 @@
 """`modeldbg precision`."""
 
-import shlex
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -51,7 +49,7 @@ def precision(
         image=o.parse_image(image),
         signature=signature,
     )
-    result.command = shlex.join(["modeldbg", *sys.argv[1:]])
+    result.command = o.command_line()
     console.say(text(result, tables))
     o.save(result, json, report, report_budget, no_values)
     raise typer.Exit(o.EXIT_STATUS[result.verdict])

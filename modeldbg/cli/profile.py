@@ -1,7 +1,5 @@
 """`modeldbg profile`."""
 
-import shlex
-import sys
 from contextlib import ExitStack
 from typing import Annotated
 
@@ -25,6 +23,8 @@ def profile(
     repeats: Annotated[int | None, typer.Option(metavar="N", help="How many steady runs to time.")] = None,
     json: o.JsonOption = None,
     report: o.ReportOption = None,
+    report_budget: o.ReportBudgetOption = 5,
+    no_values: o.NoValuesOption = False,
 ) -> None:
     """Time MODEL, and find where its time, arithmetic and memory go."""
     o.check_outputs([json, report], model, *(inputs or ()))
@@ -39,6 +39,6 @@ def profile(
         result = profile(
             model, inputs, chosen, repeats=repeats, dims=dims, seed=seed, image=picture, signature=signature
         )
-    result.command = shlex.join(["modeldbg", *sys.argv[1:]])
+    result.command = o.command_line()
     console.say(repr(result))
-    o.save(result, json, report)
+    o.save(result, json, report, report_budget, no_values)

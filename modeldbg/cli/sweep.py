@@ -1,7 +1,5 @@
 """`modeldbg sweep`."""
 
-import shlex
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -26,12 +24,12 @@ def sweep(
     image: o.ImageOption = None,
     seed: o.SeedOption = 0,
     signature: o.SignatureOption = None,
-    reference: Annotated[str | None, typer.Option(metavar="RUNTIME", help="Run MODEL on this runtime.")] = None,
-    runtime: Annotated[str | None, typer.Option(metavar="RUNTIME", help="Run a second model on this runtime.")] = None,
+    reference: o.ReferenceOption = None,
+    runtime: o.SecondRuntimeOption = None,
     python: o.PythonOption = None,
     option: o.RuntimeSettingOption = None,
-    pin: Annotated[list[str] | None, typer.Option(metavar="A=B", help="Pair two models' tensors by name.")] = None,
-    seconds: Annotated[float, typer.Option(metavar="N", min=0, help="The time to spend looking for causes.")] = 30,
+    pin: o.PinOption = None,
+    seconds: o.CauseSecondsOption = 30,
     workers: Annotated[int | None, typer.Option(metavar="N", help="Processes to use. Left out: one a core.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this dask cluster.")] = None,
     checkpoint: Annotated[
@@ -71,7 +69,7 @@ def sweep(
             pins=o.assignments(pin, "--pin", "FIRST=SECOND"),
             seconds=seconds,
         )
-    result.command = shlex.join(["modeldbg", *sys.argv[1:]])
+    result.command = o.command_line()
     console.say(text(result, everything))
     if csv:
         result.save_csv(csv)

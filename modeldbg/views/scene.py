@@ -70,7 +70,7 @@ def scene(subject: Subject, part: Part) -> Json:
 
 
 def preparation(subject: Subject) -> list[str]:
-    owner = subject.debugger or subject.comparison or subject.trace
+    owner = subject.debugger or subject.comparison or subject.overview or subject.trace
     return [] if owner is None else list(owner.preparation)
 
 

@@ -121,7 +121,8 @@ class Profile:
         notes = (Note("totals", self.totals), Note("method", f"Node times are {METHODS[self.method]}."), *self.notes)
         tables = (self.by_node(), self.by_op())
         title = f"profile on {self.runtime}"
-        return Overview(self.model, title, self.headline, "neutral", (), notes, tables, figures, self.shapes)
+        found = notes, tables, figures, self.shapes
+        return Overview(self.model, title, self.headline, "neutral", (), *found, preparation=self.preparation)
 
     def to_json(self) -> dict[str, Any]:
         timing = self.timing and {
