@@ -56,7 +56,7 @@ class ImageOptions:
     mean: float | Sequence[float] | None = None
     std: float | Sequence[float] | None = None
     bgr: bool = False
-    fit: Literal["stretch", "crop", "pad"] = "stretch"
+    fit: Literal["stretch", "crop", "pad"] | None = None
     layout: Literal["NHWC", "NCHW"] | None = None
 
     def __post_init__(self) -> None:
@@ -109,6 +109,7 @@ class Picture:
     options: ImageOptions
     stated: Any  # the normalisation in the model's metadata
     resizing: str | dict[str, Any] = "BILINEAR"
+    cropped: bool = False  # by us, in search of the app's choice
 
     @classmethod
     def of(cls, model: Model, key: str, image: "Image", shape: tuple[int, ...], options: ImageOptions) -> "Picture":
@@ -134,6 +135,10 @@ class Picture:
         return self.shape[self.layout.index("C")] if "C" in self.layout else 1
 
     @property
+    def fit(self) -> str:
+        return self.options.fit or "stretch"
+
+    @property
     def resized(self) -> bool:
         return self.image.size != self.size
 
@@ -152,15 +157,31 @@ class Picture:
         arranged = arranged.reshape([1 if axis == "N" else n for axis, n in zip(self.layout, self.shape, strict=False)])
         size = f"{self.image.width}x{self.image.height}"
         if self.resized:
-            verb = {"stretch": "resized", "crop": "resized and cropped", "pad": "resized and padded"}[self.options.fit]
+            verb = {"stretch": "resized", "crop": "resized and cropped", "pad": "resized and padded"}[self.fit]
             size += f" {verb} to {self.size[0]}x{self.size[1]}"
         return np.broadcast_to(arranged, self.shape).copy(), f"{size}, {order}, {self.layout}, {scaling}"
 
-    def resizings(self) -> Iterator[tuple[str, Array]]:
-        """The input as other libraries would make it."""
+    def framings(self) -> Iterator[tuple[str, "Picture"]]:
+        """The other usual parts of the image to take, unless the user has chosen."""
+        if self.options.fit:
+            return
+        (width, height), aspect = self.image.size, self.size[0] / self.size[1]
+        for how, share in (("cropped at its centre", 1.0), ("cropped to the central 87.5%, as for ImageNet", 0.875)):
+            kept = round(share * min(width, height * aspect)), round(share * min(height, width / aspect))
+            left, top = (width - kept[0]) // 2, (height - kept[1]) // 2
+            if kept != self.image.size and min(kept):
+                part = self.image.crop((left, top, left + kept[0], top + kept[1]))
+                yield how, replace(self, image=part, cropped=True)
+        yield "padded with black", replace(self, options=replace(self.options, fit="pad"))
+
+    def resizings(self) -> Iterator[tuple[str, "Picture"]]:
+        """As other libraries would resize it."""
         for how, resizing in _RESIZINGS.items():
-            if isinstance(resizing, str) or self.options.fit == "stretch":
-                yield how, replace(self, resizing=resizing).prepare()[0]
+            if isinstance(resizing, str) or self.fit == "stretch":
+                yield f"resized {how}", replace(self, resizing=resizing)
+        # An app that crops after resizing rounds the edges to pixels of the input.
+        if self.cropped and (edge := 2 * max(self.image.width // self.size[0], 1)) < min(self.image.size):
+            yield "with its edges moved slightly", replace(self, image=self.image.crop((edge, edge, *self.image.size)))
 
     def _pixels(self) -> Array:
         """Height x width x channels, from 0 to 255."""
@@ -170,7 +191,7 @@ class Picture:
         if image.mode != "F":
             image = image.convert({1: "L", 3: "RGB", 4: "RGBA"}[self.channels])
         if isinstance(self.resizing, str):
-            fit = {"stretch": Image.Image.resize, "crop": ImageOps.fit, "pad": ImageOps.pad}[self.options.fit]
+            fit = {"stretch": Image.Image.resize, "crop": ImageOps.fit, "pad": ImageOps.pad}[self.fit]
             pixels = np.asarray(fit(image, self.size, Image.Resampling[self.resizing]), np.float32)  # type: ignore[operator]
         else:
             arguments: dict[str, Any] = {"method": "linear", **self.resizing}

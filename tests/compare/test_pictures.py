@@ -82,3 +82,22 @@ def test_an_input_mistake_blames_no_node_that_could_mimic_it(model, photo, runti
     pixels = photo.resize((24, 24), Image.Resampling.BILINEAR)
     dump = recording(model, pixels, False, runtimes, lambda x: x.transpose(0, 2, 3, 1).reshape(x.shape))
     assert found(modeldbg.compare(model, dump, photo)) == [((), "input.layout")]
+
+
+@pytest.mark.parametrize("with_input", [False, True])
+def test_an_app_may_crop_unless_the_user_says_otherwise(model, photo, runtimes, with_input):
+    pixels = photo.crop((20, 0, 110, 90)).resize((24, 24), Image.Resampling.BICUBIC)
+    dump = recording(model, pixels, with_input, runtimes)
+    result = modeldbg.compare(model, dump, photo)
+    assert result.verdict == "agree" and "cropped at its centre and resized with Pillow's bicubic" in repr(result)
+    assert modeldbg.compare(model, dump, photo, image=modeldbg.ImageOptions(fit="stretch")).verdict == (
+        "fault" if with_input else "inconclusive"
+    )
+
+
+def test_cropping_after_resizing_as_torchvision_does_is_no_fault(tmp_path, photo, runtimes):
+    net = Builder()
+    net.op("Conv", net.input("image", [1, 3, 56, 56]), np.ones((2, 3, 3, 3), np.float32))
+    model = modeldbg.load(net.save(tmp_path / "net.onnx"))
+    pixels = photo.resize((93, 64), Image.Resampling.BILINEAR).crop((18, 4, 74, 60))
+    assert modeldbg.compare(model, recording(model, pixels, True, runtimes), photo).verdict == "agree"

@@ -15,12 +15,11 @@ from modeldbg.interpreter import NodeError
 from modeldbg.tensors import Picture
 from modeldbg.text import shorten
 
-_FAR_CLOSER = 0.35
 _REACH = 2.0  # how far beyond the resizings that we know another may move a tensor
 
 
 class Resizings:
-    """Tries the usual ways to resize each picture, and learns how far they move what was recorded."""
+    """Tries the usual ways to crop and resize each picture, and learns how far they move what was recorded."""
 
     def __init__(self, case: Investigation, pictures: Mapping[str, Picture], recorded: Mapping[str, Value]) -> None:
         self.case, self.recorded = case, recorded
@@ -44,17 +43,25 @@ class Resizings:
 
         if not (ours := effects(first := as_array(case.inputs[key]))):
             return
-        # A recorded input is near enough to choose by. Further on, a fault could happen to lean towards a resizing.
-        bar = (1 if key in self.recorded else _FAR_CLOSER) * self._misfit(key, first, ours)
-        best = None
-        for how, value in picture.resizings() if bar else ():
-            theirs = effects(value)
-            for name in ours:
-                self.spread[name] = max(self.spread.get(name, 0.0), self._distance(name, ours[name], theirs[name]))
-            if (misfit := self._misfit(key, value, theirs)) < bar * 0.999:
-                bar, best, self.inputs[key] = misfit, how, value
-        if best:
-            summary = f"The recording best fits {shorten(key)!r} resized {best}, so it was resized that way here too."
+        misfit, choices = self._misfit(key, first, ours), []
+        if not misfit:
+            return
+        # A recorded input is near enough to choose by. Further on, a fault could happen to lean towards a choice.
+        for step, share in ((Picture.framings, 0.6), (Picture.resizings, 0.999 if key in self.recorded else 0.35)):
+            bar, best = share * misfit, None
+            for how, other in step(picture):
+                theirs = effects(value := other.prepare()[0])
+                for name in ours if step is Picture.resizings else ():
+                    # The edges of a crop that we found are uncertain on top of that.
+                    moved = self._distance(name, ours[name], theirs[name]) * (2 if picture.cropped else 1)
+                    self.spread[name] = max(self.spread.get(name, 0.0), moved)
+                if (found := self._misfit(key, value, theirs)) < bar:
+                    bar, best = found, (how, other, value, theirs)
+            if best:
+                misfit, (how, picture, self.inputs[key], ours) = bar, best
+                choices.append(how)
+        if choices:
+            summary = f"The recording best fits {shorten(key)!r} {' and '.join(choices)}, so that was done here too."
             self.notes.append(Note("resizing", summary))
 
     def _misfit(self, key: str, value: Array, effects: Mapping[str, Value]) -> float:
