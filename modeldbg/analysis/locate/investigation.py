@@ -133,6 +133,8 @@ class Investigation:
         notes += remarks.on_overflow(self.plan.model, self.reference, suspect)
         if not self.random:
             notes += remarks.on_answers(self.plan.model, self.reference, self.answers or self.observed)
+            if verdict == "agree":
+                notes += remarks.on_sensitivity(self.plan.model, self.checks)
         findings, local = group(self.plan.model, self.findings), _Replayed(self, self._groups)
         return Comparison(
             self.plan, reference_name, self.inquiry.suspect, verdict, findings, notes, self.checks, self.reference,

@@ -15,6 +15,7 @@ from modeldbg.interpreter import Plan
 from modeldbg.text import count, listing, node_list, shorten
 
 _MOST_OUTPUTS = 4
+_APART_DB = 10
 
 
 def on_checks(plan: Plan, checks: Sequence[Check]) -> Iterator[Note]:
@@ -77,6 +78,20 @@ def on_answers(model: Model, reference: Mapping[str, Value], suspect: Mapping[st
         size = f"{metrics.max_abs:.2g} (its values reach {metrics.peak:.3g})"
         size = size if metrics.steps is None else count(round(metrics.steps), "quantisation step")
         yield Note("answer", f"Output {shorten(key)!r} differs by up to {size}{_answer(model, key, ours, theirs)}.")
+
+
+def on_sensitivity(model: Model, checks: Sequence[Check]) -> Iterator[Note]:
+    """Why outputs that agree can be far apart, and where they part."""
+    graph = model.graph
+    errors = {node: error for node in graph.order if (error := checks[node.index].accumulated)}
+    apart = [node for node, error in errors.items() if error.comparable and error.sqnr < _APART_DB]
+    if outputs := [key for key in graph.outputs if graph.producer.get(key) in apart]:
+        behind = set(graph.ancestors(outputs))
+        first = next(node for node in apart if node in behind)
+        summary = (
+            f"The model magnifies rounding on this input, so correct runs end far apart. It first shows at {first}."
+        )
+        yield Note("sensitive", summary, (first.index,))
 
 
 def _answer(model: Model, key: str, ours: Array, theirs: Array) -> str:
