@@ -32,6 +32,15 @@ def shorten(name: str, width: int = 60) -> str:
     return name if len(name) <= width else f"{name[:head]}…{name[head + 1 - width :]}"
 
 
+def quoted(name: str) -> str:
+    return repr(shorten(name))
+
+
+def quoted_list(names: Iterable[str], most: int = 6) -> str:
+    """A `listing` of names from a model."""
+    return listing([*map(quoted, names)], most)
+
+
 def shape_text(shape: Sequence[int | str | None] | None) -> str:
     """'[1, height, ?]'."""
     return "[any shape]" if shape is None else f"[{', '.join('?' if d is None else str(d) for d in shape)}]"

@@ -32,9 +32,13 @@ def everywhere(variant: Variant) -> Vary:
     return lambda graph, node: None if node.family == "constant" else variant
 
 
+def skip_narrowing(call: Call) -> Any:
+    return call.args[0] if call.name == "narrow" else call.run()
+
+
 def carry_wide() -> Vary:
     """Keep float32 results where the file says float16 or bfloat16."""
-    return everywhere(Variant(hook=lambda call: call.args[0] if call.name == "narrow" else call.run()))
+    return everywhere(Variant(hook=skip_narrowing))
 
 
 def rounding_by(rule: str) -> Vary:

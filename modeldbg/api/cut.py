@@ -20,7 +20,7 @@ from modeldbg.graph import Node
 from modeldbg.interpreter import Plan
 from modeldbg.runtimes import Runtime
 from modeldbg.tensors import ImageOptions, Inputs, prepare_inputs
-from modeldbg.text import listing, node_list, printable, shorten
+from modeldbg.text import node_list, printable, quoted_list
 
 _SEEDS = 3  # how many draws of random weights get a chance to show a fault
 
@@ -165,7 +165,7 @@ def _is_fixed(plan: Plan, key: str) -> bool:
 def _part(plan: Plan, nodes: Sequence[Node], given: Inputs, expose: Sequence[str]) -> Excerpt:
     values, invented = values_around(plan, nodes, given.values)
     part = excerpt(plan, nodes, values, expose)
-    if names := listing([repr(shorten(key)) for key in part.inputs if key in invented], 3):
+    if names := quoted_list((key for key in part.inputs if key in invented), 3):
         return replace(part, notes=(f"modeldbg cannot run what comes before, so these inputs are made up: {names}.",))
     return part
 

@@ -8,13 +8,12 @@ import numpy as np
 
 from modeldbg.analysis.metrics import measure
 from modeldbg.analysis.results import Comparison
-from modeldbg.debugger.describe import tensor_name
 from modeldbg.errors import InputError
 from modeldbg.graph import Array, Model, Node, Tensor
 from modeldbg.graph.quantisation import integer_range
 from modeldbg.graph.structure import is_float
 from modeldbg.interpreter import Execution, Frame
-from modeldbg.text import count
+from modeldbg.text import count, quoted
 
 SATURATED_SHARE = 0.01
 
@@ -31,7 +30,7 @@ class Output:
     against: Comparison | None  # None inside a subgraph, where no suspect can be observed
 
     def __str__(self) -> str:
-        return tensor_name(self.tensor.key)
+        return quoted(self.tensor.key)
 
 
 # Says what is remarkable about an output, or gives "" if nothing is.

@@ -7,7 +7,7 @@ from typing import Any
 from modeldbg.analysis.results import Comparison
 from modeldbg.debugger import breakpoints
 from modeldbg.debugger.breakpoints import Breakpoint
-from modeldbg.debugger.describe import describe, tensor_name
+from modeldbg.debugger.describe import describe
 from modeldbg.debugger.edits import Edit, check_attributes
 from modeldbg.debugger.lookup import NodeLike, nodes_matching, nodes_of_op, suggestion
 from modeldbg.debugger.stepping import Pause, Prepare, Stepping, read_only
@@ -16,7 +16,7 @@ from modeldbg.graph import Array, Node, Value
 from modeldbg.interpreter import Frame, Plan
 from modeldbg.interpreter.supplied import REGISTERED, as_op, as_outputs, as_stored
 from modeldbg.tensors import Inputs
-from modeldbg.text import listing, printable
+from modeldbg.text import listing, printable, quoted
 
 
 class Debugger(Stepping):
@@ -37,7 +37,7 @@ class Debugger(Stepping):
         """A tensor's read-only value at this place: as stored, or with `real`, dequantised."""
         frame = self._owner(key)
         if not self._available(frame, key):
-            raise InputError(f"Tensor {tensor_name(key)} is not made yet: step past {frame.graph.producer[key]}.")
+            raise InputError(f"Tensor {quoted(key)} is not made yet: step past {frame.graph.producer[key]}.")
         value = self._timeline.execution.read(frame, key)
         return read_only(frame.graph.tensors[key].real(value) if real and hasattr(value, "dtype") else value)
 
@@ -151,7 +151,7 @@ class Debugger(Stepping):
         for wanted in keys:
             self._check_known(wanted)
             if wanted not in against.suspect:
-                raise InputError(f"Tensor {tensor_name(wanted)} could not be observed in {against.suspect_name}.")
+                raise InputError(f"Tensor {quoted(wanted)} could not be observed in {against.suspect_name}.")
         return self._overwrite(root, keys, [against.suspect[wanted] for wanted in keys], "took the suspect's")
 
     def set_attribute(self, node: NodeLike, /, **attributes: Any) -> Pause:
@@ -197,7 +197,7 @@ class Debugger(Stepping):
         lines = [f"Debugging {self.model.name}{against}", repr(self.pause)]
         made, reads = self.last.writes if self.last else (), self.node.reads if self.node else ()
         for label, keys in (("made", made), ("reads", reads), ("watch", self._watched)):
-            lines += [f"  {label:6}{tensor_name(key)}: {self._summary(key)}" for key in keys]
+            lines += [f"  {label:6}{quoted(key)}: {self._summary(key)}" for key in keys]
         lines += [f"  input {line}" for line in self.preparation]
         lines += [f"  break {point.description}" for point in self.breakpoints]
         lines += [f"  edit  {edit.description}" for edit in self.edits]
@@ -214,13 +214,13 @@ class Debugger(Stepping):
         graph, tensors = frame.graph, {}
         for key, value in zip(keys, values, strict=True):
             if graph.tensors[key].variable:
-                raise InputError(f"Tensor {tensor_name(key)} is state that its op keeps. Edit that op's inputs.")
+                raise InputError(f"Tensor {quoted(key)} is state that its op keeps. Edit that op's inputs.")
             current = self._timeline.execution.read(frame, key) if self._available(frame, key) else None
             tensors[key] = as_stored(graph.tensors[key], value, current)
         weights = all(self.plan.is_constant(graph, key) and key not in frame.given for key in keys)
         call = None if weights else self._timeline.call_of(frame)
         where = f" in {frame}" if call else ""
-        return self._add(Edit(f"{verb} {listing([tensor_name(key) for key in keys])}{where}", call, graph, tensors))
+        return self._add(Edit(f"{verb} {listing([quoted(key) for key in keys])}{where}", call, graph, tensors))
 
     def _scope(self, key: str) -> Frame | None:
         """The innermost open frame whose own tensor this is."""
@@ -232,13 +232,13 @@ class Debugger(Stepping):
     def _owner(self, key: str) -> Frame:
         if (frame := self._scope(key)) is None:
             self._check_known(key)
-            raise InputError(f"Tensor {tensor_name(key)} is in a subgraph that the run is not in. Use run_to first.")
+            raise InputError(f"Tensor {quoted(key)} is in a subgraph that the run is not in. Use run_to first.")
         return frame
 
     def _check_known(self, key: str) -> None:
         if not any(key in graph.tensors for graph in self.model.graphs):
             hint = suggestion(str(key), (other for graph in self.model.graphs for other in graph.tensors))
-            raise InputError(f"{self.model.name} has no tensor {tensor_name(str(key))}.{hint}")
+            raise InputError(f"{self.model.name} has no tensor {quoted(str(key))}.{hint}")
 
     def _available(self, frame: Frame, key: str) -> bool:
         graph = frame.graph

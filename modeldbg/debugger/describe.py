@@ -8,10 +8,6 @@ from modeldbg.text import count, listing, shape_text, shorten
 LARGE_WEIGHT = 1 << 22  # elements: to print a range, all of them would be read from disk
 
 
-def tensor_name(key: str) -> str:
-    return repr(shorten(key))
-
-
 def describe(tensor: Tensor, value: Value) -> str:
     """'int8 [1, 10], -0.5 to 2.25', with the range in real units."""
     if not isinstance(value, np.ndarray):

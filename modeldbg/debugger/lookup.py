@@ -6,10 +6,9 @@ from fnmatch import fnmatchcase
 from numbers import Integral
 from typing import TypeAlias
 
-from modeldbg.debugger.describe import tensor_name
 from modeldbg.errors import InputError
 from modeldbg.graph import Graph, Model, Node
-from modeldbg.text import count, listing
+from modeldbg.text import count, listing, quoted
 
 # A node, its index in the graph where the run is paused, or the name of it or of a tensor that it makes.
 NodeLike: TypeAlias = Node | int | str
@@ -28,7 +27,7 @@ def find_node(model: Model, graph: Graph, node: NodeLike) -> tuple[Graph, Node]:
     if not isinstance(node, str):
         raise InputError(f"{node} is not a node of this model. Give an index, a name, or one of `debugger.model`'s.")
     names = (name for candidate in _all_nodes(model) for name in _names(candidate))
-    raise InputError(f"No node of {model.name} has or makes {tensor_name(node)}.{suggestion(node, names)}")
+    raise InputError(f"No node of {model.name} has or makes {quoted(node)}.{suggestion(node, names)}")
 
 
 def nodes_of_op(model: Model, op: str) -> frozenset[Node]:
@@ -50,7 +49,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     """' Did you mean …?', or nothing if no name comes close."""
     names = list(dict.fromkeys(known))
     close = [other for other in names if name in other][:3] or get_close_matches(name, names)
-    return f" Did you mean {listing([tensor_name(other) for other in close])}?" if close else ""
+    return f" Did you mean {listing([quoted(other) for other in close])}?" if close else ""
 
 
 def _all_nodes(model: Model) -> list[Node]:

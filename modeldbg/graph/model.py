@@ -158,6 +158,9 @@ class Graph:
         """Each node index's place in `order`."""
         return {node.index: place for place, node in enumerate(self.order)}
 
+    def in_order(self, nodes: Iterable[Node]) -> list[Node]:
+        return sorted(nodes, key=lambda node: self.rank[node.index])
+
     def ancestors(self, keys: Iterable[str], stop: Callable[[str], bool] = lambda key: False) -> list[Node]:
         """The nodes needed to compute `keys`, in execution order, not looking past tensors for which `stop` holds."""
         start = (self.producer[key] for key in keys if key in self.producer)
@@ -174,7 +177,7 @@ class Graph:
             if node.index not in seen:
                 seen[node.index] = node
                 stack.extend(neighbours(node))
-        return sorted(seen.values(), key=lambda node: self.rank[node.index])
+        return self.in_order(seen.values())
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A comparison as a plotly chart."""
+"""A comparison as a plotly chart, and what all charts share."""
 
 import html
 import math
@@ -9,6 +9,7 @@ from modeldbg.analysis.results import Comparison
 from modeldbg.views.assets import palette
 
 FLOOR = 1e-9  # where no error at all is drawn, since a log axis has no zero
+LAYOUT = {"template": "plotly_white", "modebar_remove": ["sendChartToCloud"]}  # a model's details stay here
 
 
 def error_figure(result: Comparison) -> Any:
@@ -60,10 +61,9 @@ def error_figure(result: Comparison) -> Any:
             "range": [math.log10(FLOOR), math.log10(ceiling) + 0.3],
         },
         legend={"orientation": "h", "y": 1.12, "x": 1, "xanchor": "right"},
-        modebar_remove=["sendChartToCloud"],
         barmode="overlay",
         height=400,
-        template="plotly_white",
+        **LAYOUT,
     )
 
 

@@ -1,9 +1,7 @@
 """A model's precision as plotly charts."""
 
 import html
-import json
 import math
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -14,20 +12,17 @@ from modeldbg.analysis.precision.grids import Grid
 from modeldbg.analysis.precision.outputs import joined_parts, percent
 from modeldbg.graph import Array
 from modeldbg.text import count, shorten
+from modeldbg.views import assets
+from modeldbg.views.plots import LAYOUT
 
 _BINS, _MOST_LINES = 150, 300
-_LAYOUT = {"template": "plotly_white", "modebar_remove": ["sendChartToCloud"]}
-
-
-def _palette() -> Any:
-    return json.loads(files("modeldbg.views").joinpath("palette.json").read_text("utf-8"))
 
 
 def precision_figure(result: Precision) -> Any:
     """SQNR by node above, and the output error that each node causes alone below. Faults are in red."""
     from plotly.subplots import make_subplots
 
-    palette, nodes = _palette(), result.model.graph.nodes
+    palette, nodes = assets.palette(), result.model.graph.nodes
     blamed = {index for finding in result.findings for index in finding.nodes}
     figure = make_subplots(rows=2, cols=1, shared_xaxes=True, vertical_spacing=0.05, row_heights=[0.6, 0.4])
 
@@ -56,14 +51,14 @@ def precision_figure(result: Precision) -> Any:
     figure.update_yaxes(title_text="output error alone, %", row=2, col=1)
     figure.update_xaxes(title_text="node", row=2, col=1)
     title = html.escape(f"{result.model.name} in {result.held_in}")
-    return figure.update_layout(title=title, height=520, **_LAYOUT)
+    return figure.update_layout(title=title, height=520, **LAYOUT)
 
 
 def histogram_figure(result: Precision, figures: TensorFigures) -> Any:
     """A tensor's float values with the levels that can hold them. Each part of a joined tensor has its own row."""
     from plotly.subplots import make_subplots
 
-    study, palette = result.study, _palette()
+    study, palette = result.study, assets.palette()
     values, rounding = study.exact[figures.key], study.rounded[figures.key]
     parts = joined_parts(study, study.graph.producer.get(study.wiring.chain(figures.key)[-1]))[:8]
     rows = [(study.wiring.chain(name)[-1], values[index]) for name, index in parts] or [("", values)]
@@ -104,7 +99,7 @@ def histogram_figure(result: Precision, figures: TensorFigures) -> Any:
     ]
     facts += [f"step {figures.step:.3g}", f"{count(figures.levels, 'level')} in use"] if figures.levels else []
     title = {"text": html.escape(f"{shorten(figures.key)} in {figures.type}"), "subtitle": {"text": ", ".join(facts)}}
-    return figure.update_layout(title=title, height=200 + 190 * len(rows), bargap=0, **_LAYOUT)
+    return figure.update_layout(title=title, height=200 + 190 * len(rows), bargap=0, **LAYOUT)
 
 
 def _levels(grid: Grid, least: float, most: float) -> Array:

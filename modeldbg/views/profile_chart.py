@@ -1,20 +1,20 @@
 """A profile as a plotly chart."""
 
 import html
-import json
-from importlib.resources import files
 from typing import Any
 
 from modeldbg.analysis.profiling import Profile
 from modeldbg.analysis.profiling.result import METHODS
 from modeldbg.text import node_list
+from modeldbg.views import assets
+from modeldbg.views.plots import LAYOUT
 
 
 def profile_figure(result: Profile) -> Any:
     """Time, MACs and live memory over the nodes in execution order, with bars coloured by the kind of op."""
     from plotly.subplots import make_subplots
 
-    palette = json.loads(files("modeldbg.views").joinpath("palette.json").read_text("utf-8"))
+    palette = assets.palette()
     nodes = result.model.graph.order
     # plotly reads a few HTML tags in any text.
     labels = [html.escape(str(node)) for node in nodes]
@@ -53,8 +53,4 @@ def profile_figure(result: Profile) -> Any:
     title = html.escape(f"{result.model.name} on {result.runtime}")
     left_out = f" They leave out {node_list(result.left_out)}." if result.left_out else ""
     subtitle = {"text": f"Node times are {METHODS[result.method]}.{left_out}"}
-    figure.update_layout(
-        title={"text": title, "subtitle": subtitle}, barmode="overlay", height=620, template="plotly_white"
-    )
-    figure.update_layout(modebar_remove=["sendChartToCloud"])  # a model's details stay on this machine
-    return figure
+    return figure.update_layout(title={"text": title, "subtitle": subtitle}, barmode="overlay", height=620, **LAYOUT)

@@ -7,7 +7,7 @@ from typing import Any
 from modeldbg.analysis.sweep.result import OUTPUT_ERROR, Sweep
 from modeldbg.text import count, shorten
 from modeldbg.views.assets import palette
-from modeldbg.views.plots import FLOOR
+from modeldbg.views.plots import FLOOR, LAYOUT
 
 _CEILING = 100.0  # where an infinite error is drawn
 _MOST_SCORES = 4
@@ -100,7 +100,6 @@ def _finished(figure: Any, result: Sweep, subtitle: str, panels: int) -> Any:
     title = f"{result.model.name} against {result.suspect_name}, {count(len(result.inputs), 'input')}: {result.verdict}"
     return figure.update_layout(
         title={"text": html.escape(title), "subtitle": {"text": subtitle}},
-        modebar_remove=["sendChartToCloud"],
         height=160 + 170 * panels,
-        template="plotly_white",
+        **LAYOUT,
     )

@@ -25,7 +25,7 @@ class Workbench(anywidget.AnyWidget):
     selected = traitlets.Int(None, allow_none=True).tag(sync=True)
 
     def __init__(self, subject: Subject, part: Part) -> None:
-        self._subject, self._source = subject, Source(subject)
+        self._source = Source(subject)
         self._stepper = Stepper(subject.debugger, self._moved, self.send) if subject.debugger else None
         super().__init__(
             _scene=pack(scene(subject, part)),

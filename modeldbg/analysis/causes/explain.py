@@ -15,7 +15,7 @@ from modeldbg.analysis.layout import channel_axes
 from modeldbg.analysis.region import Region
 from modeldbg.analysis.results import Finding, Trial
 from modeldbg.graph import Model, Node
-from modeldbg.text import count, listing, node_list, shorten
+from modeldbg.text import count, listing, node_list, quoted_list, shorten
 
 __all__ = ["Inquiry", "explain", "explain_each", "group"]
 
@@ -150,7 +150,7 @@ def _unexplained(search: Search, places: int) -> Finding:
     place = _ops(nodes) if len(nodes) == 1 else f"these {count(len(nodes), 'node')}"
     claim, advice = f"Something in {place} makes {shorten(search.differing[0])!r} wrong", REPORT_IT
     if unseen:
-        claim += f", unless the app fed the model another {listing([repr(shorten(key)) for key in unseen], 3)}"
+        claim += f", unless the app fed the model another {quoted_list(unseen, 3)}"
         advice = "Record the input as the model gets it, along with the other tensors, and compare again."
     elif len(nodes) == 1:
         claim = f"{place} gives a wrong result from the suspect's own inputs"

@@ -16,7 +16,7 @@ from modeldbg.errors import InputError
 from modeldbg.files import check_output, writing
 from modeldbg.graph import Model, Value
 from modeldbg.tensors.npz import write_npz
-from modeldbg.text import listing, shorten
+from modeldbg.text import quoted_list, shorten
 
 SCRIPT, INPUTS, EXPECTED = "run.py", "inputs.npz", "expected.npz"
 _MARK = "# Written by modeldbg, which replaces these files if it cuts into this folder again.\n"
@@ -56,7 +56,7 @@ class Bundle:
         model, inputs = randomiser.model(), randomiser.inputs(cut.inputs)
         data = self.format.cut(model, model.graph, model.graph.order, model.graph.outputs, untyped(inputs))
         note = "The weights and real-valued inputs are random. Names, shapes, options and single numbers are not"
-        kept = listing([repr(shorten(key)) for key in randomiser.kept])
+        kept = quoted_list(randomiser.kept)
         note += f", nor are these tables, which steer the model: {kept}." if kept else "."
         return replace(cut, data=data, inputs=inputs, notes=(*cut.notes, note))
 

@@ -66,7 +66,7 @@ def excerpt(plan: Plan, chosen: Sequence[Node], values: Mapping[str, Value], exp
     setup = graph.ancestors(k for k in needs if plan.is_constant(graph, k) or graph.tensors[k].kind == "resource")
     if any(node.family == "state" for node in (*chosen, *setup)):
         setup += [node for node in graph.nodes if node.op == "CALL_ONCE"]
-    nodes = sorted({*chosen, *setup}, key=lambda node: graph.rank[node.index])
+    nodes = graph.in_order({*chosen, *setup})
     lifted, feeds = isolate(graph, nodes, values, data_dependent(graph))
     data = plan.format.cut(model, lifted, nodes, _outputs(graph, chosen, nodes, expose), untyped(feeds))
     return Excerpt(data, feeds, tuple(sorted(node.index for node in chosen)))
@@ -107,4 +107,4 @@ def around_finding(comparison: Comparison, finding: Finding) -> Iterator[Excerpt
         made = {key for node in nodes for key in node.writes}
         values |= {key: comparison.reference[key] for key in keys & made if key in comparison.reference}
         if all(key in values or graph.tensors[key].variable for key in keys - made):
-            yield excerpt(plan, sorted(nodes, key=lambda node: graph.rank[node.index]), values)
+            yield excerpt(plan, graph.in_order(nodes), values)

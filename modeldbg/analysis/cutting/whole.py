@@ -10,7 +10,7 @@ from modeldbg.graph import Model
 from modeldbg.graph.structure import rewritten, sized_by_data
 from modeldbg.interpreter import Plan
 from modeldbg.tensors import Inputs
-from modeldbg.text import listing, shorten
+from modeldbg.text import quoted_list, shorten
 
 
 def working_inputs(plan: Plan, inputs: Inputs, dims: Mapping[str, int]) -> tuple[Inputs, Shapes, list[str]]:
@@ -32,7 +32,7 @@ def whole_copy(plan: Plan, inputs: Inputs, shapes: Shapes, expose: Sequence[str]
     fixed = {key: shape for key, shape in shapes.items() if key not in unsettled}
     declared = {key: graph.tensors[key].shape for key in graph.outputs if shapes and key not in fixed}
     if free := [key for key, shape in declared.items() if not all(isinstance(n, int) for n in shape or (None,))]:
-        names = listing([repr(shorten(key)) for key in free], 3)
+        names = quoted_list(free, 3)
         notes.append(f"These outputs stay dynamic, as their shapes may depend on the data: {names}.")
     if fixed and model.format != "onnx":
         notes += ["The copy has none of the original's metadata."] if model.format == "tflite" else []

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from modeldbg.analysis.inspection.issues import Issue, around, quoted
+from modeldbg.analysis.inspection.issues import Issue, around
 from modeldbg.errors import InputError
 from modeldbg.graph import Array, Graph, Model, Tensor
 from modeldbg.graph.structure import is_float, stored
-from modeldbg.text import count
+from modeldbg.text import count, quoted
 
 
 def content_issues(model: Model, graph: Graph) -> Iterator[Issue]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from modeldbg.analysis.inspection.formulas import evaluate, is_formula
-from modeldbg.analysis.inspection.issues import Issue, around, quoted
+from modeldbg.analysis.inspection.issues import Issue, around
 from modeldbg.analysis.inspection.shapes import misdeclared, misfit
 from modeldbg.analysis.inspection.size_search import Remedy, SizeSearch
 from modeldbg.analysis.inspection.survey import Survey, Visit
@@ -17,7 +17,7 @@ from modeldbg.graph.structure import sized_by_data
 from modeldbg.interpreter import Plan
 from modeldbg.tensors import Inputs, prepare_inputs
 from modeldbg.tensors.sizes import dynamic_axes
-from modeldbg.text import count, listing, shape_text, shorten
+from modeldbg.text import count, listing, quoted, shape_text, shorten
 
 Shapes = dict[str, tuple[int, ...]]
 

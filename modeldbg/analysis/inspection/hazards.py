@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from modeldbg.analysis.inspection.issues import Issue, quoted
+from modeldbg.analysis.inspection.issues import Issue
 from modeldbg.graph import Model
-from modeldbg.text import listing, shorten
+from modeldbg.text import listing, quoted_list, shorten
 
 
 def dynamic_sizes(model: Model) -> list[dict[str, str | int]]:
@@ -22,7 +22,7 @@ def hazard_issues(model: Model, sized: bool) -> Iterator[Issue]:
     graph = model.graph
     victims = "converters such as onnx2tf" if model.format == "onnx" else "delegates and converters"
     if halves := [key for key in graph.inputs if str(graph.tensors[key].dtype) in ("float16", "bfloat16")]:
-        summary = f"Inputs in float16 or bfloat16 are a hazard for {victims}: {listing([*map(quoted, halves)], 3)}."
+        summary = f"Inputs in float16 or bfloat16 are a hazard for {victims}: {quoted_list(halves, 3)}."
         yield Issue("hazard.float16", summary, "Convert the float32 export instead.", blocking=False)
     if roles := {str(axis["name"]): axis["role"] for axis in dynamic_sizes(model)}:
         names = [shorten(name) + ("" if str(role) in name.lower() else f" ({role})") for name, role in roles.items()]

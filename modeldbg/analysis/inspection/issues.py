@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from modeldbg.analysis.results import Finding, Note
 from modeldbg.graph import Graph, Model, Node
-from modeldbg.text import count, shorten
+from modeldbg.text import count, quoted
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,6 @@ class Entrance(NamedTuple):
 
     node: int | None
     path: tuple[str, ...]
-
-
-def quoted(key: str) -> str:
-    return repr(shorten(key))
 
 
 def around(graph: Graph, key: str) -> list[Node]:

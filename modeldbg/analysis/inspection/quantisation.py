@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from modeldbg.analysis.inspection.issues import Issue, around, quoted
+from modeldbg.analysis.inspection.issues import Issue, around
 from modeldbg.graph import Graph, Quantisation, Tensor
 from modeldbg.graph.quantisation import integer_range
 from modeldbg.graph.structure import is_float, stored
-from modeldbg.text import count, shape_text
+from modeldbg.text import count, quoted, shape_text
 
 Fault = tuple[str, str, str]  # cause, summary and advice
 _CALIBRATE = "Its calibrated range was empty or not finite: calibrate with real data, or leave it in float."

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from modeldbg.analysis.export import FORMAT_VERSION, note_json
 from modeldbg.analysis.overview import Overview, Table
 from modeldbg.analysis.results import Finding, Note, Verdict
 from modeldbg.graph import Model
@@ -64,13 +65,13 @@ class Inspection:
         """The result as plain data."""
         fields = ("nodes", "cause", "summary", "advice", "path", "tensors")
         return {
-            "format_version": 1,
+            "format_version": FORMAT_VERSION,
             "model": self.model.name,
             "format": self.model.format,
             "verdict": self.verdict,
             "headline": self.headline,
             "obstacles": [{name: _listed(getattr(one, name)) for name in fields} for one in self.obstacles],
-            "notes": [{"kind": note.kind, "summary": note.summary, "nodes": list(note.nodes)} for note in self.notes],
+            "notes": [note_json(note) for note in self.notes],
             "target": self.target and asdict(self.target),
             "summary": dict(self.summary),
             "sizes": dict(self.sizes),

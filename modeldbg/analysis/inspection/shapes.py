@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 
 from modeldbg.analysis.inspection.facts import Facts
-from modeldbg.analysis.inspection.issues import Issue, around, quoted
+from modeldbg.analysis.inspection.issues import Issue, around
 from modeldbg.graph import Graph, Node
 from modeldbg.graph.structure import Shape, permutation
-from modeldbg.text import shape_text
+from modeldbg.text import quoted, shape_text
 
 Fixed = tuple[int, ...]
 _EXPORT_AGAIN = "Export the model again; if it was edited, undo the edit."

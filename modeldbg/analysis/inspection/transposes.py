@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from modeldbg.analysis.inspection.issues import Issue, around, quoted
+from modeldbg.analysis.inspection.issues import Issue, around
 from modeldbg.analysis.layout import Layout
 from modeldbg.graph import Graph, Model, Node
 from modeldbg.graph.structure import Shape, data_dependent, integers, keeps_rank, permutation
-from modeldbg.text import listing, shape_text
+from modeldbg.text import listing, quoted, shape_text
 
 _LONGEST_CHAIN = 16
 

@@ -5,8 +5,9 @@ from itertools import chain, repeat
 from typing import Any
 
 from modeldbg.analysis.inspection.facts import Facts
-from modeldbg.analysis.inspection.issues import Issue, quoted
+from modeldbg.analysis.inspection.issues import Issue
 from modeldbg.graph import Node
+from modeldbg.text import quoted
 
 # For each type variable of an op, the tensors that must share it.
 Sharing = dict[str, list[str]]

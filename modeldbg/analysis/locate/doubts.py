@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from modeldbg.analysis.causes import explain, explain_each
+from modeldbg.analysis.causes import explain_each
 from modeldbg.analysis.causes.numbers import FORMATS
 from modeldbg.analysis.judging import gaps
 from modeldbg.analysis.legal import CARRIES_WIDE, carry_wide, everywhere, in_float
@@ -17,11 +17,10 @@ from modeldbg.analysis.results import Finding, Note
 from modeldbg.analysis.tolerance import NARROW_FLOATS
 from modeldbg.graph import Node, Value
 from modeldbg.interpreter import Execution, NodeError, Store
-from modeldbg.text import count, listing, node_list, shorten
+from modeldbg.text import count, node_list
 
 # Names an independent runtime that gives what the suspect gave, if there is one.
 Witness = Callable[[Region], str | None]
-_BYPASSED = "The next nodes are right all the same, so they do not read it: the runtime seems to fuse it into them."
 
 
 def settle(
@@ -38,7 +37,7 @@ def settle(
     unexplained, carried = [], defaultdict[bool, Store](Store)
     for region in doubts:
         if region.judgement.status != "agree" and _carries_wide(case, region, carried):
-            case.mark(_makers(region), "agree", CARRIES_WIDE)
+            case.mark(makers_of(region), "agree", CARRIES_WIDE)
             continue
         if case.inquiry.screening:
             case.flag(region)
@@ -63,11 +62,11 @@ def settle(
         else:
             case.blame(finding)
             continue
-        case.mark(_makers(region), "inconclusive", reason)
+        case.mark(makers_of(region), "inconclusive", reason)
         case.notes.append(Note("inconclusive", f"At {where}, {reason}. {finding.pattern}", finding.nodes))
 
 
-def _makers(region: Region) -> list[Node]:
+def makers_of(region: Region) -> list[Node]:
     return [region.graph.producer[key] for key in region.judgement.differing]
 
 
@@ -98,7 +97,7 @@ def _carries_wide(case: Investigation, region: Region, carried: Mapping[bool, St
             return False
         nodes |= earlier
         with suppress(NodeError):
-            if holds(replace(region, nodes=sorted(nodes, key=lambda node: graph.rank[node.index]))):
+            if holds(replace(region, nodes=graph.in_order(nodes))):
                 return True
     # Last, wide all the way from the start. Regions share that run, or each fault would cost a run of the model.
     wide = carried[quantised]
@@ -129,46 +128,3 @@ def _without_coarse_rounding(case: Investigation, open_: list[tuple[Region, Find
             replace(near[0][1], nodes=nodes, cause=f"precision.{name}", summary=summary, advice=FORMATS[name][1])
         )
     return [pair for pair in open_ if pair not in near]
-
-
-def find_misreported(case: Investigation) -> tuple[list[str], list[Finding]]:
-    """Clear the regions that fail only because a tensor was read back wrongly, and give those tensors.
-
-    Such a tensor makes both its producer and its readers fail, yet they agree when judged together without it.
-    One with a proven cause is given as a finding instead: its node is wrong, but the runtime fused it into its readers.
-    """
-    failing = [region for region in case.doubts if region.judgement.status == "fault"]
-    spoilt = {node for region in failing for node in region.behind(region.judgement.differing)}
-    wrong = (key for region in failing for key in region.judgement.differing if key not in case.graph.outputs)
-    doubted = {key for key in wrong if not spoilt.isdisjoint(case.graph.consumers[key])}
-    if not doubted:
-        return [], []
-    trusted = _without(case.observed, doubted)
-    found, bypassed = list[str](), list[Finding]()
-    for nodes in case.groups(trusted):
-        keys = [key for node in nodes for key in node.writes if key in doubted]
-        merged = case.region(nodes, trusted)
-        if keys and merged.judgement.status == "agree" and _far_closer(case, merged):
-            makers = [r for r in failing if set(r.judgement.differing) <= set(keys) and not case.inquiry.screening]
-            proven = [finding for region in makers if (finding := explain(region, case.inquiry)).proven]
-            bypassed += [replace(finding, summary=f"{finding.summary} {_BYPASSED}") for finding in proven]
-            found += [key for key in keys if not any(key in finding.tensors for finding in proven)]
-            case.doubts = [region for region in case.doubts if set(nodes).isdisjoint(_makers(region))]
-            case.mark((case.graph.producer[key] for key in keys), "unchecked", "its output was not read back intact")
-            case.enter(merged)
-    return found, bypassed
-
-
-def _far_closer(case: Investigation, merged: Region) -> bool:
-    """Two small faults in a row can hide in the noise band of both nodes together, and must not be cleared by it."""
-    before = [case.checks[case.graph.producer[key].index] for key in merged.observed]
-    worst = max((check.local.relative for check in before if check.local), default=0.0)
-    return all(metrics.relative <= worst / 8 for metrics in merged.judgement.metrics.values())
-
-
-def _without(values: Mapping[str, Value], keys: set[str]) -> Mapping[str, Value]:
-    return {key: values[key] for key in values if key not in keys}
-
-
-def names(keys: list[str]) -> str:
-    return listing([repr(shorten(key)) for key in keys], 3)

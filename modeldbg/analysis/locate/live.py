@@ -12,6 +12,7 @@ from modeldbg.analysis.locate import doubts
 from modeldbg.analysis.locate.authority import defer_to
 from modeldbg.analysis.locate.hidden import check_untouched
 from modeldbg.analysis.locate.investigation import Investigation
+from modeldbg.analysis.locate.misreported import find_misreported
 from modeldbg.analysis.locate.passes import blame_passes
 from modeldbg.analysis.metrics import as_array
 from modeldbg.analysis.region import Region
@@ -22,6 +23,7 @@ from modeldbg.interpreter import Plan
 from modeldbg.interpreter.store import Store
 from modeldbg.limits import limit
 from modeldbg.runtimes import Runtime, independent_of
+from modeldbg.text import quoted_list
 
 
 def compare_live(
@@ -67,10 +69,11 @@ def compare_live(
         case.observed = untouched.result()  # if this fails too, the model does not run there at all
         case.notes.append(Note("unwatched", f"Only the outputs were checked. With inner tensors exposed: {failure}"))
         case.survey(case.groups(case.observed))
-    misread, bypassed = doubts.find_misreported(case)
+    misread, bypassed = find_misreported(case)
     case.notes += [Note("misreported", f"Only when it is watched, {f.summary}", f.nodes) for f in bypassed]
     if misread:
-        case.notes.append(Note("misreported", f"{runtime.label} did not hand back {doubts.names(misread)} intact."))
+        summary = f"{runtime.label} did not hand back {quoted_list(misread, 3)} intact."
+        case.notes.append(Note("misreported", summary))
     with ExitStack() as stack:
         doubts.settle(case, None if reference else _Witnesses(runtime, stack), partial(_try_passes, case, runtime))
     check_untouched(case, runtime, untouched.result(), keys)

@@ -70,4 +70,4 @@ def _with_weights(plan: Plan, nodes: list[Node], observed: Collection[str]) -> l
     constant = plan.constant_nodes(graph)
     packed = [k for node in nodes for k in node.reads if k not in observed and graph.producer.get(k) in constant]
     unpacking = [node for node in graph.ancestors(packed, observed.__contains__) if node.family != "constant"]
-    return sorted({*nodes, *unpacking}, key=lambda node: graph.rank[node.index]) if unpacking else nodes
+    return graph.in_order({*nodes, *unpacking}) if unpacking else nodes

@@ -7,6 +7,7 @@ from modeldbg.analysis.causes import Inquiry
 from modeldbg.analysis.locate import app, doubts
 from modeldbg.analysis.locate.authority import defer_to
 from modeldbg.analysis.locate.investigation import Investigation
+from modeldbg.analysis.locate.misreported import find_misreported
 from modeldbg.analysis.locate.pictures import Resizings, excuse_scaling
 from modeldbg.analysis.results import Comparison, Finding, Note
 from modeldbg.analysis.tolerance import printing
@@ -14,7 +15,7 @@ from modeldbg.graph import Graph, Node, Value
 from modeldbg.interpreter import Execution, NodeError, Plan
 from modeldbg.runtimes import Runtime
 from modeldbg.tensors import Picture, Recorded
-from modeldbg.text import listing, shorten
+from modeldbg.text import quoted_list
 
 _NEXT_TENSORS = 8
 
@@ -69,7 +70,7 @@ def compare_recorded(
     case.survey(case.groups(case.observed))
     if guessed:
         _drop_guesswork(case, guessed)
-    misread, bypassed = doubts.find_misreported(case)
+    misread, bypassed = find_misreported(case)
     for finding in [*bypassed, *([_overwritten(case.graph, misread)] if misread else [])]:
         case.blame(finding)
     doubts.settle(case, excuse=resizings.could_explain)
@@ -102,7 +103,7 @@ def _drop_guesswork(case: Investigation, guessed: frozenset[str]) -> None:
 def _overwritten(graph: Graph, keys: list[str]) -> Finding:
     nodes = tuple(sorted({graph.producer[key].index for key in keys}))
     summary = (
-        f"The recorded {doubts.names(keys)} cannot be what the next nodes were fed: their results follow from the "
+        f"The recorded {quoted_list(keys, 3)} cannot be what the next nodes were fed: their results follow from the "
         "right values. It was overwritten, or recorded after its memory was reused."
     )
     advice = "Record each tensor as soon as it is made (LiteRT: experimental_preserve_all_tensors=True)."
@@ -115,14 +116,14 @@ def _suggest_tensors(case: Investigation) -> None:
     keys = [key for nodes in vague for key in _cut_points(case, [case.graph.nodes[index] for index in nodes])]
     if keys:
         case.details["record_next"] = keys
-        summary = f"To narrow it down, record {listing([repr(shorten(key)) for key in keys], _NEXT_TENSORS)}."
+        summary = f"To narrow it down, record {quoted_list(keys, _NEXT_TENSORS)}."
         case.notes.insert(0, Note("record_next", f"{summary} --expose-next FILE writes a model that outputs them."))
 
 
 def _cut_points(case: Investigation, nodes: list[Node]) -> list[str]:
     """Unobserved tensors, evenly spread over `nodes`, where as few others as possible are in flight."""
     graph = case.graph
-    nodes = sorted(nodes, key=lambda node: graph.rank[node.index])
+    nodes = graph.in_order(nodes)
     last_use = {key: place for place, node in enumerate(nodes) for key in node.reads}
     cuts, flying = [], set[str]()
     for place, node in enumerate(nodes[:-1]):

@@ -1,10 +1,11 @@
 """Comparing two models on one input."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from modeldbg.analysis.causes import Inquiry, group
+from modeldbg.analysis.lazy import Lazy
 from modeldbg.analysis.locate import remarks
 from modeldbg.analysis.pairs import kinship, live, mapping
 from modeldbg.analysis.pairs.diagnosis import diagnose
@@ -137,7 +138,7 @@ def _conclude(
         given = {k: suspect[k] if k in shown else first.values[k] for n in nodes for k in n.reads if k in first.values}
         return replay(first.plan, nodes, given)[key]
 
-    suspect = _Computed(shown, theirs)
+    suspect = Lazy(shown, theirs)
     if related := not any(note.kind == "unrelated" for note in notes):
         notes = [*notes, *mapping.notes(runs, links), *_on_noise(runs, standings)]
         notes += remarks.on_answers(model, first.values, suspect)
@@ -151,7 +152,7 @@ def _conclude(
         _checks(first, standings, findings),
         first.values,
         suspect,
-        _Computed({key: link for key, link in shown.items() if key in first.graph.producer}, local),
+        Lazy((key for key in shown if key in first.graph.producer), local),
         other=other,
         pairs=[link.pair for link in links],
         preparation=inputs.preparation,
@@ -199,24 +200,3 @@ def _on_noise(runs: Runs, standings: Sequence[Standing]) -> Iterator[Note]:
     if math.isfinite(lowest := min(ends, default=math.inf)):
         summary += f"; the outputs end at {lowest:.0f} dB"
     yield Note("noise", summary + ".", (worst.nodes[-1].index,))
-
-
-class _Computed(Mapping[str, Value]):
-    """Tensors that are made when asked for: few are ever looked at."""
-
-    def __init__(self, keys: Mapping[str, object], compute: Callable[[str], Value]) -> None:
-        self._keys, self._compute = keys, compute
-
-    def __getitem__(self, key: str) -> Value:
-        if key not in self._keys:
-            raise KeyError(key)
-        return self._compute(key)
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._keys
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._keys)
-
-    def __len__(self) -> int:
-        return len(self._keys)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from modeldbg.analysis.inspection.issues import quoted
 from modeldbg.analysis.precision.figures import TensorFigures, extent, flushed_share
 from modeldbg.analysis.precision.grids import Half
 from modeldbg.analysis.precision.internals import Internals
@@ -14,6 +13,7 @@ from modeldbg.analysis.precision.sources import Source
 from modeldbg.analysis.precision.study import Study
 from modeldbg.analysis.precision.suspects import Suspect
 from modeldbg.interpreter import Variant, replay
+from modeldbg.text import quoted
 
 # The harm at which each is a fault. Any rounding does a little, but an overflow is never noise.
 _LIMITS = {"overflow": 0.01, "underflow": 0.05, "rounding": 0.2}

@@ -16,7 +16,7 @@ from modeldbg.analysis.precision.twin import WEIGHTED
 from modeldbg.graph import Array, Node, Value
 from modeldbg.graph.structure import plain_name
 from modeldbg.interpreter import NodeError
-from modeldbg.text import shorten
+from modeldbg.text import quoted, shorten
 
 Index = tuple[slice, ...]
 Run = Callable[[Iterable[Source]], Mapping[str, Value]]
@@ -122,7 +122,7 @@ class Outputs:
                     continue
                 seen.add(key)
                 if key in study.floats and key not in picked:
-                    name = repr(shorten(output))
+                    name = quoted(output)
                     yield from self._with_parts(key, name if key == output else f"{shorten(key)!r} (behind {name})")
                 elif key in graph.producer and plain_name(graph.producer[key]) not in ("shape", "size"):
                     stack += graph.producer[key].reads

@@ -13,7 +13,7 @@ from modeldbg.analysis.results import Check, Comparison, Finding, Note, Progress
 from modeldbg.errors import InputError
 from modeldbg.interpreter import Plan
 from modeldbg.tensors import Inputs
-from modeldbg.text import count, listing, shorten
+from modeldbg.text import count, listing, quoted_list, shorten
 
 _SECONDS = 2.0  # for the ranking, which is a side line here
 _SAID_ALREADY = ("noise", "answer", "ranking")
@@ -111,7 +111,7 @@ def _summary(result: Precision) -> Iterator[Note]:
         summary += " `precision --original --budget` lists what to leave in float." * (not result.keep.nodes)
         yield Note("ranking", summary, tuple(row.node for row in costly))
     if result.keep.nodes:
-        names = listing([repr(shorten(name)) for name in result.keep.names])
+        names = quoted_list(result.keep.names)
         yield Note("keep", f"{result.advice} They are {names}." if names else result.advice, tuple(result.keep.nodes))
 
 

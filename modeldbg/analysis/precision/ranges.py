@@ -7,7 +7,6 @@ from statistics import median
 
 import numpy as np
 
-from modeldbg.analysis.inspection.issues import quoted
 from modeldbg.analysis.precision.figures import COLLAPSED, Slice, TensorFigures, WeightFigures
 from modeldbg.analysis.precision.grids import Grid
 from modeldbg.analysis.precision.outputs import Outputs, percent, relative_error, squasher
@@ -17,7 +16,7 @@ from modeldbg.analysis.precision.twin import WEIGHTED
 from modeldbg.analysis.tolerance import NARROW_FLOATS
 from modeldbg.graph import Node
 from modeldbg.graph.structure import plain_name
-from modeldbg.text import count, listing
+from modeldbg.text import count, listing, quoted
 
 POOR = 15.0  # dB. A well-calibrated 8-bit tensor has 25 to 45.
 HARM = 0.03  # the least that a misfit range must cost the output

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from modeldbg import __version__
-from modeldbg.analysis.export import FORMAT_VERSION, finding_json, note_json
+from modeldbg.analysis.export import verdict_json
+from modeldbg.analysis.lazy import Lazy
 from modeldbg.analysis.metrics import measure
 from modeldbg.analysis.overview import NodeFigure, Overview, Table
 from modeldbg.analysis.precision.figures import Slice, TensorFigures, WeightFigures, channel_figures
 from modeldbg.analysis.precision.outputs import error_text, percent
 from modeldbg.analysis.precision.ranking import Keep, Ranked, quantiser_name
-from modeldbg.analysis.precision.study import Lazy, Study
+from modeldbg.analysis.precision.study import Study
 from modeldbg.analysis.results import Check, Comparison, Finding, Note, Verdict
 from modeldbg.errors import InputError
 from modeldbg.graph import Model
@@ -129,16 +129,8 @@ class Precision:
 
     def to_json(self) -> dict[str, Any]:
         """The result as plain data, as `--json` writes it."""
-        unchecked = len(unmeasured(self.study))
         return {
-            "format_version": FORMAT_VERSION,
-            "verdict": self.verdict,
-            "checked": len(self.model.graph.nodes) - unchecked,
-            "unchecked": unchecked,
-            "findings": [finding_json(finding) for finding in self.findings],
-            "notes": [note_json(note) for note in self.notes],
-            "modeldbg": __version__,
-            "model": self.model.name,
+            **verdict_json(self, len(self.model.graph.nodes) - len(unmeasured(self.study))),
             "preparation": list(self.preparation),
             **self.sections(),
         }

@@ -8,37 +8,18 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from modeldbg.analysis.inspection.issues import entrances
+from modeldbg.analysis.lazy import Lazy
 from modeldbg.analysis.precision.grids import Grid, Half, Rounding, real, rounding_of
 from modeldbg.analysis.precision.internals import Internals, has_stages
 from modeldbg.analysis.precision.sources import Source, Wiring, inside_source, weight_source
 from modeldbg.analysis.precision.twin import Limits, Twin, is_hybrid
-from modeldbg.graph import Array, Graph, Node, Value
+from modeldbg.graph import Array, Graph, Node, Value, overlay
 from modeldbg.graph.structure import data_dependent
 from modeldbg.interpreter import Execution, NodeError, Plan, Store, Variant, replay
 from modeldbg.kernels.cache import freeze
 
 _LONGEST_SHAPE = 8
 _STRETCH = 6e-3  # of a grid: too little to change its noise, but enough to move most 8-bit levels
-
-
-class Lazy(Mapping[str, Value]):
-    """Tensors that are worked out when they are asked for."""
-
-    def __init__(self, keys: Iterable[str], compute: Callable[[str], Value]) -> None:
-        self._keys, self._compute = dict.fromkeys(keys), compute
-
-    def __getitem__(self, key: str) -> Value:
-        self._keys[key]
-        return self._compute(key)
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._keys
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._keys)
-
-    def __len__(self) -> int:
-        return len(self._keys)
 
 
 class Study:
@@ -134,8 +115,8 @@ class Study:
 
         # A rounded weight of the run before must not show through.
         earlier = Lazy((key for key in self.exact if key in before), before.__getitem__)
-        known = ChainMap[str, Value](given, earlier)  # type: ignore[arg-type]
-        return ChainMap(self._run(nodes, known, vary), known)
+        known = overlay(given, earlier)
+        return overlay(self._run(nodes, known, vary), known)
 
     def _run(
         self, nodes: list[Node], given: Mapping[str, Value], vary: Callable[[Graph, Node], Variant | None] | None = None

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from modeldbg.analysis.legal import skip_narrowing
 from modeldbg.analysis.precision import onnx_forms
 from modeldbg.analysis.precision.grids import Grid, is_half, is_narrow_tensor, is_quantised, real, rounding_of
 from modeldbg.errors import Unsupported
-from modeldbg.formats.binding import Call, Op, Site
+from modeldbg.formats.binding import Op, Site
 from modeldbg.formats.nnef.quantisation import RULE
 from modeldbg.formats.tflite.ops.weighted import real_weights
 from modeldbg.graph import Graph, Node, Tensor, Value
@@ -153,12 +154,8 @@ def _clamped(op: Op, limits: Limits, site: Site, *inputs: Value) -> tuple[Value,
     return first.clip(*map(np.float32, limits)), *rest
 
 
-def _skip_narrowing(call: Call) -> Any:
-    return call.args[0] if call.name == "narrow" else call.run()
-
-
 def _kept_wide(op: Op, site: Site, *inputs: Value) -> Any:
-    result = op(replace(site, hook=site.hook or _skip_narrowing), *inputs)
+    result = op(replace(site, hook=site.hook or skip_narrowing), *inputs)
     if isinstance(result, GeneratorType):
         return result
     made = result if isinstance(result, tuple) else (result,)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from modeldbg.analysis.export import FORMAT_VERSION, note_json
 from modeldbg.analysis.overview import NodeFigure, Overview, Table
 from modeldbg.analysis.results import Note
 from modeldbg.graph import Model
@@ -133,7 +134,7 @@ class Profile:
             "steady_seconds": list(self.timing.steady),
         }
         return {
-            "format_version": 1,
+            "format_version": FORMAT_VERSION,
             "model": self.model.name,
             "runtime": self.runtime,
             "timing": timing,
@@ -143,7 +144,7 @@ class Profile:
             "left_out": list(self.left_out),
             "nodes": [asdict(cost) for cost in self.nodes],
             "other_kernels": [{"name": name, "op": op, "seconds": time} for name, op, time in self.other_kernels],
-            "notes": [asdict(note) for note in self.notes],
+            "notes": [note_json(note) for note in self.notes],
             "inputs": list(self.preparation),
         }
 

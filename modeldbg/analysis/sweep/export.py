@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, astuple, fields, replace
 from typing import Any
 
-from modeldbg import __version__
-from modeldbg.analysis.export import FORMAT_VERSION, finding_json, note_json
+from modeldbg.analysis.export import verdict_json
 from modeldbg.analysis.overview import NodeFigure, Overview, Table
 from modeldbg.analysis.sweep.result import OUTPUT_ERROR, NodeSpread, Sweep
 from modeldbg.analysis.sweep.sample import MEASURES
@@ -20,14 +19,7 @@ _FIGURES = {"local": "Local error", "accumulated": "Accumulated error", "clipped
 
 def sweep_json(result: Sweep) -> dict[str, Any]:
     return {
-        "format_version": FORMAT_VERSION,
-        "verdict": result.verdict,
-        "checked": result.checked,
-        "unchecked": len(result.nodes) - result.checked,
-        "findings": [finding_json(finding) for finding in result.findings],
-        "notes": [note_json(note) for note in result.notes],
-        "modeldbg": __version__,
-        "model": result.model.name,
+        **verdict_json(result, result.checked),
         "suspect": result.suspect_name,
         "counts": result.counts,
         "scores": {name: asdict(score) for name, score in result.scores.items()},
