@@ -27,8 +27,8 @@ from modeldbg.graph import Array
 from modeldbg.tensors import prepare_inputs
 from modeldbg.views.source import Ref
 
-BUDGET = 2.0  # the `seconds` of every search for causes
-MANY = 300  # faults, or as many as the model has places for
+BUDGET = 1.0  # the `seconds` of every search for causes
+MANY = 200  # faults, or as many as the model has places for
 
 Job = Callable[[], object]
 
@@ -44,7 +44,6 @@ WORKS: dict[str, Callable[[], Work]] = {
     "largest": lambda: published("onnx/ppocr_v4_rec.onnx", (1, 3, 48, 320)),
     "int8": lambda: published("tflite/mobilenet_v2_224_int8.tflite"),
     "Piper": models.piper,
-    "1,000 nodes": lambda: models.attention(1000),
     "10,000 nodes": models.attention,
     "1M elements": lambda: models.wide(354),
     "10M elements": models.wide,
