@@ -1,4 +1,6 @@
 import os
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -22,3 +24,13 @@ def shared():
     if not (folder / "models").is_dir():
         pytest.skip(f"no published models in {folder}; set MODELDBG_SHARED")
     return folder
+
+
+@pytest.fixture(scope="session")
+def runtime():
+    """Gives the runtime of a name, started once, or skips the test if it is not installed."""
+    from modeldbg import Runtime  # not before the environment is set
+    from tests.runtimes.helpers import needs
+
+    with ExitStack() as stack:
+        yield cache(lambda name: stack.enter_context(Runtime(needs(name))))

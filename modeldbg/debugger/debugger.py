@@ -16,7 +16,7 @@ from modeldbg.graph import Array, Node, Value
 from modeldbg.interpreter import Frame, Plan
 from modeldbg.interpreter.supplied import REGISTERED, as_op, as_outputs, as_stored
 from modeldbg.tensors import Inputs
-from modeldbg.text import listing, printable, quoted
+from modeldbg.text import printable, quoted, quoted_list
 
 
 class Debugger(Stepping):
@@ -220,7 +220,7 @@ class Debugger(Stepping):
         weights = all(self.plan.is_constant(graph, key) and key not in frame.given for key in keys)
         call = None if weights else self._timeline.call_of(frame)
         where = f" in {frame}" if call else ""
-        return self._add(Edit(f"{verb} {listing([quoted(key) for key in keys])}{where}", call, graph, tensors))
+        return self._add(Edit(f"{verb} {quoted_list(keys)}{where}", call, graph, tensors))
 
     def _scope(self, key: str) -> Frame | None:
         """The innermost open frame whose own tensor this is."""

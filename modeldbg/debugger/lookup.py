@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from modeldbg.errors import InputError
 from modeldbg.graph import Graph, Model, Node
-from modeldbg.text import count, listing, quoted
+from modeldbg.text import count, listing, quoted, quoted_list
 
 # A node, its index in the graph where the run is paused, or the name of it or of a tensor that it makes.
 NodeLike: TypeAlias = Node | int | str
@@ -49,7 +49,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     """' Did you mean …?', or nothing if no name comes close."""
     names = list(dict.fromkeys(known))
     close = [other for other in names if name in other][:3] or get_close_matches(name, names)
-    return f" Did you mean {listing([quoted(other) for other in close])}?" if close else ""
+    return f" Did you mean {quoted_list(close)}?" if close else ""
 
 
 def _all_nodes(model: Model) -> list[Node]:

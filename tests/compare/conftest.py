@@ -1,30 +1,12 @@
-from contextlib import ExitStack
-from functools import cache
-
 import pytest
 
 import modeldbg
-from modeldbg.runtimes import is_installed
 from tests.compare.planting import on_device
 
 
-@pytest.fixture(scope="session")
-def runtimes():
-    """Gives a runtime by name, started once."""
-    with ExitStack() as stack:
-
-        @cache
-        def start(name):
-            if not is_installed(name):
-                pytest.skip(f"{name} is not installed")
-            return stack.enter_context(modeldbg.Runtime(name))
-
-        yield start
-
-
 @pytest.fixture
-def device(tmp_path, runtimes):
-    return lambda model, faults, inputs: on_device(model, faults, inputs, tmp_path, runtimes)
+def device(tmp_path, runtime):
+    return lambda model, faults, inputs: on_device(model, faults, inputs, tmp_path, runtime)
 
 
 @pytest.fixture(scope="session")

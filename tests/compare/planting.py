@@ -20,10 +20,10 @@ def with_weights(model, index, place, change):
     return Plant("", "", replace(node, inputs=(*node.inputs[:place], "planted", *node.inputs[place + 1 :])), tensor)
 
 
-def on_device(model, faults, inputs, folder, runtimes):
+def on_device(model, faults, inputs, folder, runtime):
     """Every tensor of `model` with `faults` in it."""
     path = write(model, faults, folder / f"planted{model.path.suffix}", inputs)
-    return modeldbg.run(path, inputs, runtimes(usual_runtime(model)))
+    return modeldbg.run(path, inputs, runtime(usual_runtime(model)))
 
 
 def found(result):

@@ -23,8 +23,8 @@ MISTAKES = [
 
 @pytest.mark.parametrize("recorded", ["everything", "outputs"])
 @pytest.mark.parametrize(("cause", "mistake"), MISTAKES)
-def test_input_mistakes(segmenter, picture, runtimes, cause, mistake, recorded):
-    trace = modeldbg.run(segmenter, np.ascontiguousarray(mistake(picture["image"]), np.float32), runtimes("litert"))
+def test_input_mistakes(segmenter, picture, runtime, cause, mistake, recorded):
+    trace = modeldbg.run(segmenter, np.ascontiguousarray(mistake(picture["image"]), np.float32), runtime("litert"))
     result = modeldbg.compare(
         segmenter, dict(trace if recorded == "everything" else trace.outputs), picture, seconds=300
     )
@@ -37,11 +37,11 @@ def test_an_unusual_normalisation_is_read_off_the_recorded_input(segmenter, pict
     assert finding.cause == "input.range" and "[0.3, 0.5, 0.7] plus [0.1, 0.1, 0.1]" in finding.summary
 
 
-def test_swapped_inputs(runtimes):
+def test_swapped_inputs(runtime):
     model = modeldbg.load(modeldbg.sample("bert.tflite"))
     inputs = dict(modeldbg.run(model).inputs)
     segments, mask, _ = model.graph.inputs
-    trace = modeldbg.run(model, inputs | {segments: inputs[mask], mask: inputs[segments]}, runtimes("litert"))
+    trace = modeldbg.run(model, inputs | {segments: inputs[mask], mask: inputs[segments]}, runtime("litert"))
     assert found(modeldbg.compare(model, dict(trace.outputs), inputs)) == [((), "input.order")]
 
 
@@ -114,16 +114,16 @@ def test_causes_that_fit_at_many_places_are_not_said_to_miss(tmp_path):
         ("segmenter_int8.tflite", lambda y, q: np.float32(y * q.scale), "output.dtype"),
     ],
 )
-def test_output_mistakes(runtimes, name, mistake, cause):
+def test_output_mistakes(runtime, name, mistake, cause):
     model = modeldbg.load(modeldbg.sample(name))
-    trace = modeldbg.run(model, modeldbg.sample("shapes.png"), runtimes("litert"))
+    trace = modeldbg.run(model, modeldbg.sample("shapes.png"), runtime("litert"))
     ((key, y),) = trace.outputs.items()
     dump = {key: mistake(y, model.graph.tensors[key].quantisation)}
     assert found(modeldbg.compare(model, dump, trace.inputs, seconds=1)) == [((), cause)]
 
 
-def test_a_recording_saved_as_float16_shows_only_real_faults(segmenter, picture, runtimes):
-    healthy = modeldbg.run(segmenter, picture, runtimes("litert"))
+def test_a_recording_saved_as_float16_shows_only_real_faults(segmenter, picture, runtime):
+    healthy = modeldbg.run(segmenter, picture, runtime("litert"))
     for dump, expected in ((healthy, []), (np.load(modeldbg.sample("segmenter_armnn.npz")), [(12,)])):
         result = modeldbg.compare(segmenter, {key: dump[key].astype(np.float16) for key in dump})
         assert [finding.nodes for finding in result.findings] == expected and result.verdict != "inconclusive"

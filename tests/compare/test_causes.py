@@ -126,7 +126,7 @@ def test_users_can_add_a_hypothesis(segmenter, picture, monkeypatch):
     assert found(modeldbg.compare(segmenter, dump, picture)) == [((13,), "doubled")]
 
 
-def test_a_fault_in_a_loop_gives_the_caller_and_a_path(tmp_path, runtimes):
+def test_a_fault_in_a_loop_gives_the_caller_and_a_path(tmp_path, runtime):
     def build(alpha):
         net = onnx_builder.Builder()
         body = net.child()
@@ -138,7 +138,7 @@ def test_a_fault_in_a_loop_gives_the_caller_and_a_path(tmp_path, runtimes):
         )
         return net.save(tmp_path / f"{alpha}.onnx")
 
-    result = modeldbg.compare(build(0.5), dict(modeldbg.run(build(0.01), runtime=runtimes("onnxruntime"))))
+    result = modeldbg.compare(build(0.5), dict(modeldbg.run(build(0.01), runtime=runtime("onnxruntime"))))
     (finding,) = result.findings
     assert (finding.nodes, finding.cause, finding.path[-1]) == ((1,), "attribute.alpha", "node 2 LeakyRelu")
 

@@ -145,7 +145,7 @@ KINDS = [
 
 
 @pytest.mark.parametrize(("cause", "x", "right", "wrong"), KINDS, ids=[kind[0] for kind in KINDS])
-def test_each_kind_is_proven(cause, x, right, wrong, tmp_path, runtimes):
+def test_each_kind_is_proven(cause, x, right, wrong, tmp_path, runtime):
     def saved(build, name):
         net = Builder(opset=19)
         build(net, net.input("x", x.shape, x.dtype))
@@ -153,7 +153,7 @@ def test_each_kind_is_proven(cause, x, right, wrong, tmp_path, runtimes):
 
     if callable(wrong):
         builds = wrong.__code__.co_argcount == 2
-        wrong = modeldbg.run(saved(wrong, "wrong.onnx"), x, runtimes("onnxruntime"))["y"] if builds else wrong(x)
+        wrong = modeldbg.run(saved(wrong, "wrong.onnx"), x, runtime("onnxruntime"))["y"] if builds else wrong(x)
     (finding,) = modeldbg.compare(saved(right, "right.onnx"), {"y": wrong}, x).findings
     assert finding.proven and finding.nodes == (0,)
     assert any(word in finding.cause for word in cause.split("|")), finding.summary

@@ -2,8 +2,7 @@
 
 import csv
 import json
-import subprocess
-import sys
+from functools import partial
 
 import pytest
 
@@ -11,12 +10,11 @@ import modeldbg
 from modeldbg.graph import Signature
 from tests.builders import onnx as ox
 from tests.builders import tflite as tf
+from tests.runtimes.helpers import modeldbg_command
 
 SAMPLES = modeldbg.sample("shapes.png").parent
 
-
-def command(*words):
-    return subprocess.run([sys.executable, "-m", "modeldbg", "inspect", *words], capture_output=True, text=True)
+command = partial(modeldbg_command, "inspect")
 
 
 def test_only_the_samples_made_for_it_have_obstacles():

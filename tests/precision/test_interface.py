@@ -1,6 +1,5 @@
 import json
-import subprocess
-import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,12 +7,9 @@ import pytest
 import modeldbg
 from modeldbg import sample
 from tests.precision import models
+from tests.runtimes.helpers import modeldbg_command
 
-
-def command(*words):
-    return subprocess.run(
-        [sys.executable, "-m", "modeldbg", "precision", *map(str, words)], capture_output=True, text=True
-    )
+command = partial(modeldbg_command, "precision")
 
 
 def test_a_fault_on_the_command_line(tmp_path):

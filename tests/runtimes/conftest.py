@@ -1,20 +1,10 @@
 import tempfile
-from contextlib import ExitStack
-from functools import cache
 
 import numpy as np
 import pytest
 
 import modeldbg
 from tests.builders.onnx import Builder
-from tests.runtimes.helpers import needs
-
-
-@pytest.fixture(scope="package")
-def runtime():
-    """Runtimes by name, each started once."""
-    with ExitStack() as stack:
-        yield cache(lambda name: stack.enter_context(modeldbg.Runtime(needs(name))))
 
 
 @pytest.fixture

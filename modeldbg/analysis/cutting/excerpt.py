@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from modeldbg.analysis.inspection.survey import Survey, Visit
 from modeldbg.analysis.isolation import isolate, untyped
 from modeldbg.analysis.results import Comparison, Finding
+from modeldbg.analysis.survey import Survey, Visit
 from modeldbg.errors import InputError
 from modeldbg.graph import Graph, Node, Value
 from modeldbg.graph.structure import data_dependent

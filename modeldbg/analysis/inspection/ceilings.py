@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from modeldbg.analysis.inspection.issues import Issue
+from modeldbg.analysis.issues import Issue
 from modeldbg.errors import RuntimeFailure
 from modeldbg.graph import Graph, Model, Node, Tensor
 from modeldbg.graph.structure import rewritten

@@ -7,13 +7,13 @@ from modeldbg.analysis.inspection.contents import content_issues, count_issues
 from modeldbg.analysis.inspection.custom import custom_issues
 from modeldbg.analysis.inspection.facts import Facts, gather_facts
 from modeldbg.analysis.inspection.hazards import dynamic_sizes, hazard_issues
-from modeldbg.analysis.inspection.issues import Issue, group
 from modeldbg.analysis.inspection.quantisation import quantisation_issues
 from modeldbg.analysis.inspection.result import Inspection, Target
 from modeldbg.analysis.inspection.shapes import shape_issues
 from modeldbg.analysis.inspection.summary import summarise
 from modeldbg.analysis.inspection.transposes import layout_issues
 from modeldbg.analysis.inspection.types import type_issues
+from modeldbg.analysis.issues import Issue, group
 from modeldbg.analysis.layout import trace_layout
 from modeldbg.analysis.results import Progress, silent
 from modeldbg.graph import Model

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from modeldbg.analysis.inspection.issues import Issue, around
+from modeldbg.analysis.issues import Issue, around
 from modeldbg.errors import InputError
 from modeldbg.graph import Array, Graph, Model, Tensor
 from modeldbg.graph.structure import is_float, stored

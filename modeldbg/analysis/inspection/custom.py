@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from modeldbg.analysis.inspection.issues import Issue, entrances
+from modeldbg.analysis.issues import Issue, entrances
 from modeldbg.formats.providers import UNKNOWN, provider
 from modeldbg.graph import Graph, Model, Node
 from modeldbg.text import count, listing, node_list, quoted, shorten

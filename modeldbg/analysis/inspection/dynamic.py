@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from modeldbg.analysis.inspection.formulas import evaluate, is_formula
-from modeldbg.analysis.inspection.issues import Issue, around
 from modeldbg.analysis.inspection.shapes import misdeclared, misfit
 from modeldbg.analysis.inspection.size_search import Remedy, SizeSearch
-from modeldbg.analysis.inspection.survey import Survey, Visit
+from modeldbg.analysis.issues import Issue, around
+from modeldbg.analysis.survey import Survey, Visit
 from modeldbg.errors import InputError
 from modeldbg.graph import Graph, Model, Node, Value
 from modeldbg.graph.structure import sized_by_data

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from modeldbg.analysis.inspection.issues import Issue
+from modeldbg.analysis.issues import Issue
 from modeldbg.graph import Model
 from modeldbg.text import listing, quoted_list, shorten
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from modeldbg.analysis.inspection.issues import Issue, around
+from modeldbg.analysis.issues import Issue, around
 from modeldbg.graph import Graph, Quantisation, Tensor
 from modeldbg.graph.quantisation import integer_range
 from modeldbg.graph.structure import is_float, stored

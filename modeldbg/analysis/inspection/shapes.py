@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 
 from modeldbg.analysis.inspection.facts import Facts
-from modeldbg.analysis.inspection.issues import Issue, around
+from modeldbg.analysis.issues import Issue, around
 from modeldbg.graph import Graph, Node
 from modeldbg.graph.structure import Shape, permutation
 from modeldbg.text import quoted, shape_text

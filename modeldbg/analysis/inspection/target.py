@@ -8,10 +8,10 @@ import numpy as np
 
 from modeldbg.analysis.inspection.ceilings import within_ceilings
 from modeldbg.analysis.inspection.custom import is_custom, options_text
-from modeldbg.analysis.inspection.issues import Issue
-from modeldbg.analysis.inspection.survey import Survey, Visit
 from modeldbg.analysis.isolation import isolate, untyped
+from modeldbg.analysis.issues import Issue
 from modeldbg.analysis.results import Progress
+from modeldbg.analysis.survey import Survey, Visit
 from modeldbg.errors import InputError, RuntimeFailure
 from modeldbg.graph import Graph, Model, Node, Value
 from modeldbg.graph.structure import data_dependent, plain_name

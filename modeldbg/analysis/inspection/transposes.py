@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from modeldbg.analysis.inspection.issues import Issue, around
+from modeldbg.analysis.issues import Issue, around
 from modeldbg.analysis.layout import Layout
 from modeldbg.graph import Graph, Model, Node
 from modeldbg.graph.structure import Shape, data_dependent, integers, keeps_rank, permutation

@@ -5,7 +5,7 @@ from itertools import chain, repeat
 from typing import Any
 
 from modeldbg.analysis.inspection.facts import Facts
-from modeldbg.analysis.inspection.issues import Issue
+from modeldbg.analysis.issues import Issue
 from modeldbg.graph import Node
 from modeldbg.text import quoted
 

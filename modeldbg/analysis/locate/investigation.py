@@ -1,10 +1,11 @@
 """One comparison under way: our own run, what was seen of the suspect, and each node's standing so far."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from modeldbg.analysis.causes import Inquiry, group
+from modeldbg.analysis.lazy import Lazy
 from modeldbg.analysis.locate import remarks
 from modeldbg.analysis.locate.partition import has_family, partition, unknowable
 from modeldbg.analysis.metrics import measure_values
@@ -14,7 +15,7 @@ from modeldbg.analysis.tolerance import Allowance
 from modeldbg.graph import Node, Value, overlay
 from modeldbg.interpreter import Execution, NodeError, Plan
 from modeldbg.interpreter.store import Store
-from modeldbg.text import listing, shorten
+from modeldbg.text import quoted_list
 
 UNSEEN = Check("unchecked", reason="its output was not observed")
 
@@ -123,7 +124,7 @@ class Investigation:
         doubted = self.undecided or any(check.status == "inconclusive" for check in self.checks)
         verdict: Verdict = "fault" if self.findings else "inconclusive" if doubted or unchecked else "agree"
         if unchecked:
-            names = listing([repr(shorten(key)) for key in unchecked])
+            names = quoted_list(unchecked)
             self.notes.insert(0, Note("unchecked_output", f"These outputs could not be checked: {names}."))
         suspect = overlay(self.observed, self.inputs)
         notes = [
@@ -135,7 +136,9 @@ class Investigation:
             notes += remarks.on_answers(self.plan.model, self.reference, self.answers or self.observed)
             if verdict == "agree":
                 notes += remarks.on_sensitivity(self.plan.model, self.checks)
-        findings, local = group(self.plan.model, self.findings), _Replayed(self, self._groups)
+        findings = group(self.plan.model, self.findings)
+        # Making a tensor again from the suspect's own inputs is cheaper than keeping them all.
+        local = Lazy(self._groups, lambda key: self.region(self._groups[key]).evaluate(keep=True)[key])
         return Comparison(
             self.plan, reference_name, self.inquiry.suspect, verdict, findings, notes, self.checks, self.reference,
             suspect, local, details=self.details,
@@ -161,22 +164,3 @@ class Investigation:
         if node is None or self.checks[node.index].status != "borrowed":
             return key in self.observed if node is None else self.checks[node.index].status != "unchecked"
         return key in self.observed and any(self.checks[n.index].status == "agree" for n in self.graph.ancestors([key]))
-
-
-class _Replayed(Mapping[str, Value]):
-    """Each tensor as we make it from the suspect's own inputs. Recomputing one is cheaper than keeping all."""
-
-    def __init__(self, investigation: Investigation, groups: Mapping[str, Sequence[Node]]) -> None:
-        self._investigation, self._groups = investigation, groups
-
-    def __getitem__(self, key: str) -> Value:
-        return self._investigation.region(self._groups[key]).evaluate(keep=True)[key]
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._groups
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._groups)
-
-    def __len__(self) -> int:
-        return len(self._groups)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from modeldbg.analysis.inspection.issues import group
 from modeldbg.analysis.inspection.quantisation import quantisation_issues
+from modeldbg.analysis.issues import group
 from modeldbg.analysis.precision.figures import TensorFigures, WeightFigures
 from modeldbg.analysis.precision.halves import half_suspects
 from modeldbg.analysis.precision.outputs import Outputs, error_text, percent, worst

@@ -7,7 +7,7 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from modeldbg.analysis.inspection.issues import entrances
+from modeldbg.analysis.issues import entrances
 from modeldbg.analysis.lazy import Lazy
 from modeldbg.analysis.precision.grids import Grid, Half, Rounding, real, rounding_of
 from modeldbg.analysis.precision.internals import Internals, has_stages

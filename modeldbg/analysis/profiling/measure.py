@@ -4,11 +4,11 @@ import statistics
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from modeldbg.analysis.inspection.survey import Survey, Visit
 from modeldbg.analysis.profiling.costs import live_bytes, multiply_accumulates, size_in_bytes
 from modeldbg.analysis.profiling.result import Method, NodeCost, Profile
 from modeldbg.analysis.profiling.timing import Alone, Kernel, from_profiler, on_interpreter
 from modeldbg.analysis.results import Note, Progress, silent
+from modeldbg.analysis.survey import Survey, Visit
 from modeldbg.errors import InputError, ModeldbgError
 from modeldbg.graph import Model, Node, Value
 from modeldbg.interpreter import NodeError, Plan

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from modeldbg import formats
-from modeldbg.analysis.inspection.survey import Visit
+from modeldbg.analysis.survey import Visit
 from modeldbg.errors import ModeldbgError
 from modeldbg.graph import Graph, Model, Node, Value
 from modeldbg.interpreter import Execution, Frame, Plan

@@ -1,3 +1,0 @@
-from tests.inspection.conftest import runtime
-
-__all__ = ["runtime"]
