@@ -14,14 +14,17 @@ _DATA = "Give the model first, and this file as --input or as the suspect."
 _SAVED_MODEL = f"a TensorFlow SavedModel. {_FROM_TENSORFLOW}"
 
 # Patterns for the start of a file, and what such a file is.
-_OTHER_FILES = {
+_FAILED_DOWNLOADS = {
     rb"(\xef\xbb\xbf)?version https://(git-lfs|hawser)": (
-        "a Git LFS pointer, not the model itself. Run `git lfs pull`, or download the raw file."
+        "a Git LFS pointer, not the file itself. Run `git lfs pull`, or download the raw file."
     ),
-    rb"(\.\./)*\.git/annex/|/annex/objects/": "a git-annex pointer, not the model itself. Run `git annex get` on it.",
-    rb"(?i)(\xef\xbb\xbf)?\s*(<!--.*?-->\s*)*<(!doctype html|html|head|body)": (
+    rb"(\.\./)*\.git/annex/|/annex/objects/": "a git-annex pointer, not the file itself. Run `git annex get` on it.",
+    rb"(?i)(\xef\xbb\xbf)?\s*(?><!--.*?-->\s*)*<(!doctype html|html|head|body)\b": (
         "a saved web page. Download the file itself, from the page's raw or download link."
     ),
+}
+_OTHER_FILES = {
+    **_FAILED_DOWNLOADS,
     rb"<\?xml.*<net\b": "an OpenVINO IR file. Give the ONNX or TFLite model that it was made from.",
     rb"....ORTM": "in ONNX Runtime's own .ort format. Give the .onnx file that it was made from.",
     rb"....ET\d\d": f"an ExecuTorch program. {_FROM_PYTORCH}",
@@ -58,6 +61,15 @@ def detect(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
 
 
+def failed_download(head: bytes) -> str | None:
+    """What a file that starts with `head` is, if it only stands in for the one that was wanted."""
+    return _recognised(head, _FAILED_DOWNLOADS)
+
+
+def _recognised(head: bytes, kinds: dict[bytes, str]) -> str | None:
+    return next((what for pattern, what in kinds.items() if re.match(pattern, head, re.DOTALL)), None)
+
+
 def _folder_format(path: Path) -> str:
     if (path / "graph.nnef").is_file():
         return "nnef"
@@ -83,7 +95,7 @@ def _file_format(path: Path) -> str:
             fields, whole = _protobuf_fields(data)
     if whole and (_ONNX_GRAPH, 2) in fields:
         return "onnx"
-    what = next((what for pattern, what in _OTHER_FILES.items() if re.match(pattern, head, re.DOTALL)), None)
+    what = _recognised(head, _OTHER_FILES)
     if what is None and (head.startswith(_COMPRESSED) or head[257:262] == b"ustar"):
         what = _archive_problem(path)
         if what is None:

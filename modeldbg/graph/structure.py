@@ -1,6 +1,6 @@
 """Facts about nodes and tensors that can be read from a graph of any format, without running it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -31,6 +31,18 @@ def _plain(op: str) -> str:
 def is_float(dtype: np.dtype[Any]) -> bool:
     """True also for bfloat16 and the other narrow types, which NumPy does not count as floats."""
     return dtype.kind == "f" or (dtype.kind == "V" and "float" in dtype.name)
+
+
+def fits(shape: Sequence[int], declared: Sequence[Dim]) -> bool:
+    """Whether a shape has the declared rank and fixed sizes."""
+    pairs = zip(shape, declared, strict=False)
+    return len(shape) == len(declared) and all(size == dim or not isinstance(dim, int) for size, dim in pairs)
+
+
+def read_from_outside(nodes: Sequence[Node]) -> list[str]:
+    """The tensors that `nodes` read and do not make, in order of first use."""
+    made = {key for node in nodes for key in node.writes}
+    return list(dict.fromkeys(key for node in nodes for key in node.reads if key not in made))
 
 
 def data_dependent(graph: Graph) -> set[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from modeldbg.errors import InputError
 from modeldbg.graph import Array, Model, Tensor, Value
 from modeldbg.graph.quantisation import integer_range
-from modeldbg.graph.structure import is_float
+from modeldbg.graph.structure import fits, is_float
 from modeldbg.tensors.dtypes import is_integer, is_text
 from modeldbg.tensors.records import Record
 from modeldbg.text import shape_text, shorten
@@ -57,32 +57,36 @@ def _from_bytes(data: Array, tensor: Tensor) -> Array:
     dtype, sizes = tensor.dtype or np.dtype(np.float32), tensor.shape or ()
     fixed = math.prod(size for size in sizes if isinstance(size, int))
     if tensor.quantisation and dtype.itemsize < 4 and data.size == 4 * fixed:
-        return data.view(np.float32)
+        # With a dynamic size these may be four times as many stored values, which make absurd floats.
+        real = data.view(np.float32)
+        if all(isinstance(size, int) for size in sizes) or _look_real(real):
+            return real
     if is_text(dtype) or data.size % dtype.itemsize:
         raise InputError(f"has {data.size:,} bytes, which is not a whole number of {dtype} values.")
     return data.view(dtype)
+
+
+def _look_real(values: Array) -> bool:
+    with np.errstate(invalid="ignore"):
+        sizes = np.abs(values[values != 0])
+        return bool(np.count_nonzero((sizes > 1e-9) & (sizes < 1e9)) >= 0.9 * sizes.size)
 
 
 def _shaped(array: Array, tensor: Tensor, has_shape: bool) -> Array:
     wanted = tensor.shape
     if wanted is None:
         return array
-
-    def fits(shape: tuple[int, ...]) -> bool:
-        pairs = zip(shape, wanted, strict=False)
-        return len(shape) == len(wanted) and all(size == dim or not isinstance(dim, int) for size, dim in pairs)
-
     options = [array.shape, (1, *array.shape), (*array.shape, 1), (1, *array.shape, 1), (1, 1, *array.shape)]
     if array.size == 1:
         options.append((1,) * len(wanted))
     if not has_shape:
         options = [_spread(array.size, wanted)]
     for shape in options:
-        if fits(shape) and math.prod(shape) == array.size:
+        if fits(shape, wanted) and math.prod(shape) == array.size:
             return array.reshape(shape)
     found = f"has shape {shape_text(array.shape)}" if has_shape else f"has {array.size:,} values"
     moved = [np.moveaxis(array, *move).shape for move in ((1, 3), (3, 1)) if array.ndim == 4]
-    hint = " Its channels are on the wrong axis: transpose it." if any(map(fits, moved)) else ""
+    hint = " Its channels are on the wrong axis: transpose it." if any(fits(shape, wanted) for shape in moved) else ""
     raise InputError(f"{found}, which does not fit input {shorten(tensor.key)!r}.{hint}")
 
 

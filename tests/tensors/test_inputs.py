@@ -142,6 +142,9 @@ def npy_header(shape):
         ("x.png", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("x.npy", b"<!DOCTYPE html><html>", "web page"),
         ("x.png", (SAMPLES / "shapes.png").read_bytes()[:500], "damaged or cut short"),
+        ("x.txt", b"\xef\xbb\xbf<!-- saved from url -->\n<html>\n1 2 3\n</html>", "web page"),
+        ("x.raw", b"/annex/objects/SHA256E-s12--00.raw\n", "git-annex pointer"),
+        pytest.param("x.xml", b"<!-- a -->\n" * 200 + b"<net>", "holds no tensors", id="many comments"),
         ("x.raw", bytes(11), "11 bytes"),
         ("x.txt", b"no numbers here", "holds no tensors"),
     ],
@@ -177,3 +180,16 @@ def test_byte_order_and_memory_order_do_not_matter(tmp_path):
     np.save(tmp_path / "x.npy", np.asfortranarray(x.astype(">f4")))
     got = prepare_inputs(taking(tmp_path, x=([2, 3],)), tmp_path / "x.npy").values["x"]
     np.testing.assert_array_equal(got, x, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("written", "stored"),
+    [(np.arange(12, dtype=np.int8), np.arange(12).reshape(4, 3).tolist()), (np.float32([0.5, 0, -1.5]), [[1, 0, -3]])],
+)
+def test_raw_bytes_for_a_dynamic_batch_are_four_stored_rows_or_one_of_floats(tmp_path, written, stored):
+    net = onnx.Builder()
+    x = net.input("x", ["batch", 3], np.int8)
+    net.op("DequantizeLinear", x, net.constant(np.float32(0.5)), net.constant(np.int8(0)))
+    written.tofile(tmp_path / "x.raw")
+    model = modeldbg.load(net.save(tmp_path / "m.onnx"))
+    assert prepare_inputs(model, tmp_path / "x.raw").values["x"].tolist() == stored

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from modeldbg.errors import InputError
+from modeldbg.formats.detect import failed_download
 from modeldbg.graph import Value
 from modeldbg.text import shorten
 
@@ -44,10 +45,8 @@ class Dump:
 
 
 def refuse_failed_download(head: bytes) -> None:
-    if head.startswith(b"version https://git-lfs"):
-        raise InputError("it is a Git LFS pointer. Run `git lfs pull` to fetch the real file")
-    if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
-        raise InputError("it is a web page. Download the raw file")
+    if what := failed_download(head):
+        raise InputError(f"it is {what}")
 
 
 @contextmanager
