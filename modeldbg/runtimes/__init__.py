@@ -4,12 +4,11 @@ from modeldbg.runtimes.adapters.base import Adapter
 from modeldbg.runtimes.borrowing import borrow
 from modeldbg.runtimes.failures import MissingRuntime, RunFailure
 from modeldbg.runtimes.registry import NAMES, independent_of, is_installed, is_runtime
-from modeldbg.runtimes.runtime import Job, Runtime, Timing
+from modeldbg.runtimes.runtime import Runtime, Timing
 
 __all__ = [
     "NAMES",
     "Adapter",
-    "Job",
     "MissingRuntime",
     "RunFailure",
     "Runtime",

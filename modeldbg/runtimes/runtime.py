@@ -3,7 +3,6 @@
 import itertools
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,15 +13,14 @@ from modeldbg.files import PathLike, user_path
 from modeldbg.graph import Graph, Model, Node, Value
 from modeldbg.runtimes.adapters.plugin import as_adapter
 from modeldbg.runtimes.adapters.serve import load_adapter
-from modeldbg.runtimes.adapters.transport import page_out, read_values, write_values
-from modeldbg.runtimes.failures import failure, temporary_space
+from modeldbg.runtimes.adapters.transport import page_out
+from modeldbg.runtimes.job import Job, write_request
+from modeldbg.runtimes.options import Options, merge_options
 from modeldbg.runtimes.registry import Setup, setup_named
 from modeldbg.runtimes.script import reproducer_script
 from modeldbg.runtimes.staging import Staged, cut_model
 from modeldbg.runtimes.worker import Answer, InProcess, Worker
-from modeldbg.text import listing, shorten
 
-Options = Mapping[str, Any]
 _SESSIONS = 4
 _WORTH_A_SECOND_WORKER = 1 << 19  # bytes of model; a smaller one has run before a worker could start
 
@@ -34,45 +32,6 @@ class Timing:
     load: float
     first: float
     steady: Sequence[float]
-
-
-class Job:
-    """A request that the worker has been given."""
-
-    def __init__(self, runtime: "Runtime", worker: Worker | InProcess, path: Path, staged: Staged | None) -> None:
-        self._runtime, self._worker, self._path, self._staged = runtime, worker, path, staged
-        self._answer: Answer | None = None
-
-    def answer(self) -> Answer:
-        if self._answer is None:
-            self._answer = self._collect()
-        if "error" in self._answer:
-            model = self._staged.model if self._staged else None
-            raise failure(self._runtime, self._answer, model)
-        return self._answer
-
-    def result(self) -> dict[str, Value]:
-        """The outputs and exposed tensors, read-only. One that the runtime turns out not to give is left out."""
-        return dict(self.answer()["values"])
-
-    def _collect(self) -> Answer:
-        answer = self._worker.wait(self._path)
-        if "outputs" in answer and self._staged:
-            tensors = self._staged.model.graph.tensors
-            values = read_values(self._path.with_suffix(".out"), answer.pop("outputs"), _foreign)
-            pairs = zip(self._staged.keys, values, strict=True)
-            answer["values"] = {k: value for k, value in pairs if value is not None or tensors[k].kind == "optional"}
-            self._staged = None
-        for suffix in (".json", ".in", ".out"):
-            with suppress(OSError):  # Windows keeps a mapped file until the folder goes
-                self._path.with_suffix(suffix).unlink()
-        return answer
-
-
-def _foreign(name: str, bits: Any) -> Any:
-    from modeldbg.tensors.dtypes import dtype_named
-
-    return bits.view(dtype_named(name))
 
 
 class Runtime:
@@ -91,8 +50,7 @@ class Runtime:
         self.setup = setup_named(self.name) if named else Setup("")
         self.adapter = self._find_adapter() if named else as_adapter(runtime)
         self.title, self.formats = self.adapter.TITLE or self.name, self.adapter.FORMATS
-        self.options = dict(self.setup.options)
-        self.options = self._merged(options)
+        self.options = merge_options(self.title, self.adapter, self.setup.options, options)
         self.python = str(user_path(python)) if python else None
         self.worker = self._new_worker() if named else InProcess(self.adapter)
         self._second: Worker | None = None
@@ -261,18 +219,6 @@ class Runtime:
         except Exception as error:
             raise RuntimeFailure(f"The plug-in {self.name!r} cannot be loaded: {error}. Install it again.") from error
 
-    def _merged(self, options: Options | None) -> dict[str, Any]:
-        """The key a.b is the entry b of the option a, which is how a command line gives a dict."""
-        known, merged = self.adapter.OPTIONS, dict(self.options)
-        for key, value in (options or {}).items():
-            name, _, entry = key.partition(".")
-            if known is not None and name not in known:
-                raise InputError(f"{self.title} has no option {name!r}. It takes {listing(known) or 'none'}.")
-            if value not in (allowed := self.adapter.CHOICES.get(name, (value,))):
-                raise InputError(f"The option {name} of {self.title} is {value!r}; choose from {listing(allowed)}.")
-            merged[name] = {**merged.get(name, {}), entry: value} if entry else value
-        return merged
-
     def _check_format(self, model: Model) -> None:
         self._check_open()
         if model.format not in self.formats:
@@ -285,7 +231,7 @@ class Runtime:
         self._check_format(model)
         extra = set(self.observable(model)) - set(model.graph.outputs) if expose else set()
         keys = [key for key in dict.fromkeys(expose) if key in extra]
-        merged, finds = self._merged(options), self.adapter.FINDS_WEIGHTS
+        merged, finds = merge_options(self.title, self.adapter, self.options, options), self.adapter.FINDS_WEIGHTS
         # Older versions, and providers that hand the model on, may look for weights elsewhere.
         maps = finds and not self.python and "provider" not in merged
         return Staged(self.worker.folder, model, keys, merged, finds, maps)
@@ -300,27 +246,8 @@ class Runtime:
         self._check_open()
         path = self.worker.folder / f"{next(self._numbers)}.json"
         kept = [number for number, session in self._sessions.values() if not session.stateful]
-        with temporary_space():
-            if staged:
-                fields |= {
-                    "spec": staged.spec,
-                    "inputs": write_values(path.with_suffix(".in"), _ordered(staged, inputs)),
-                }
-            path.write_text(json.dumps({"do": action, "kept": kept, **fields}, default=_listed), "utf-8")
+        write_request(path, {"do": action, "kept": kept, **fields}, staged, inputs)
         if action == "run" and worker is None:
             self._last_run = path
         (worker or self.worker).send(path)
         return Job(self, worker or self.worker, path, staged)
-
-
-def _ordered(staged: Staged, inputs: Any) -> list[Value]:
-    values = inputs if isinstance(inputs, Mapping) else inputs.values
-    for key in staged.model.graph.inputs:
-        if key not in values:
-            raise InputError(f"No value was given for input {shorten(key)!r} of {staged.model.name}.")
-    return [values[key] for key in staged.model.graph.inputs]
-
-
-def _listed(option: Any) -> Any:
-    """An option that JSON has no form for: a set of names, or a path."""
-    return sorted(option) if isinstance(option, set | frozenset) else str(option)

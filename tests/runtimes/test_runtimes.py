@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -178,6 +179,8 @@ def test_options_are_checked_before_anything_starts(scratch):
         modeldbg.Runtime("litert", options={"provider": "CUDA"})
     with pytest.raises(InputError, match="'fast'; choose from xnnpack, builtin, reference"):
         modeldbg.Runtime("litert", options={"kernels": "fast"})
+    with pytest.raises(InputError, match=r"level\.x cannot be set"):
+        modeldbg.Runtime("onnxruntime:unoptimized", options={"level.x": "all"})
     with pytest.raises(InputError, match=r"no runtime 'lite'. Choose from modeldbg, litert"):
         modeldbg.Runtime("lite")
     assert not list(scratch.iterdir())
@@ -235,3 +238,16 @@ def test_openvino_runs_without_its_telemetry_ever_being_imported(doubling, tmp_p
     (tmp_path / "openvino_telemetry.py").write_text("import os; os._exit(3)")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert modeldbg.run(doubling, X, needs("openvino"))["y"].tolist() == [0, 4]
+
+
+def test_a_reproducer_sets_the_provider_up_as_the_run_did(tmp_path):
+    net = onnx.Builder()
+    net.op("Relu", net.input("x", [2]), outputs="y")
+    net.save(tmp_path / "m.onnx")
+    np.savez(tmp_path / "inputs.npz", **X)
+    np.savez(tmp_path / "expected.npz", y=np.float32([0, 2]))
+    with modeldbg.Runtime("onnxruntime", options={"provider_options.use_arena": "0"}) as live:
+        script = live.script("m.onnx", 0)
+    assert "('CPUExecutionProvider', {'use_arena': '0'})" in script
+    (tmp_path / "run.py").write_text(script)
+    assert subprocess.run([sys.executable, tmp_path / "run.py"], check=False).returncode == 0

@@ -172,7 +172,9 @@ class OnnxRuntime(Adapter):
     def script(cls, file_name: str, options: Mapping[str, Any]) -> str:
         disabled = _disabled(options)
         argument = f", disabled_optimizers={disabled!r}" if disabled else ""
-        return _SCRIPT.format(file=file_name, level=_level(options), provider=_provider(options), disabled=argument)
+        settings = options.get("provider_options")
+        provider = (_provider(options), dict(settings)) if settings else _provider(options)
+        return _SCRIPT.format(file=file_name, level=_level(options), provider=provider, disabled=argument)
 
 
 def _level(options: Mapping[str, Any]) -> str:
