@@ -1,6 +1,8 @@
-"""Paths from the user, and writing outputs: whole or not at all, and never over an input."""
+"""Paths from the user, mapping inputs, and writing outputs: whole or not at all, and never over an input."""
 
+import mmap
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,6 +25,15 @@ def user_path(path: PathLike) -> Path:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot use the path {str(path)[:200]!r}: {reason}. Check it.") from None
     return found
+
+
+def map_file(path: Path) -> memoryview:
+    """A file's bytes, read-only and unread until they are used."""
+    try:
+        with path.open("rb") as file:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b"")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
@@ -58,6 +69,9 @@ def writing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[BinaryI
     partial = target if in_place else final.with_name(f".{final.name[:100]}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
+            if final.is_file():
+                with suppress(OSError):  # some file systems have no permissions
+                    shutil.copymode(final, partial)  # a private file stays private
             yield file
         if not in_place:
             partial.replace(final)

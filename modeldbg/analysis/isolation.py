@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from modeldbg.graph import Graph, Node, Value
+from modeldbg.graph.structure import read_from_outside
 
 
 def isolate(
@@ -19,7 +20,7 @@ def isolate(
     made = {key for node in nodes for key in node.writes}
     keys = (key for node in nodes for key in (*node.reads, *node.writes, *node.attributes.get("intermediates", ())))
     tensors = {key: graph.tensors[key] for key in keys}
-    outside = [key for node in nodes for key in node.reads if key not in made]
+    outside = read_from_outside(nodes)
     feeds = {key: values[key] for key in outside if not tensors[key].constant and not tensors[key].variable}
     has_input = any(key in varying for key in feeds)
     # Runtimes check the shapes in every branch, and fixed sizes may not suit one that is never taken.

@@ -10,6 +10,7 @@ from modeldbg.analysis.judging import Judgement, judge
 from modeldbg.analysis.noise import Noise
 from modeldbg.analysis.tolerance import Allowance
 from modeldbg.graph import Graph, Node, Value, overlay
+from modeldbg.graph.structure import read_from_outside
 from modeldbg.interpreter import Execution, Frame, Plan, Vary
 
 
@@ -46,8 +47,7 @@ class Region:
     @cached_property
     def reads(self) -> list[str]:
         """The tensors that come from outside, other than constants."""
-        made = {key for node in self.nodes for key in node.writes}
-        keys = dict.fromkeys(key for node in self.nodes for key in node.reads if key not in made)
+        keys = read_from_outside(self.nodes)
         return [key for key in keys if not self.plan.is_constant(self.graph, key) and key in self.given]
 
     @cached_property

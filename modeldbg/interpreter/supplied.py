@@ -9,6 +9,8 @@ import numpy as np
 from modeldbg.errors import InputError
 from modeldbg.formats.binding import Op, Site
 from modeldbg.graph import Array, Tensor, Value
+from modeldbg.graph.structure import fits
+from modeldbg.tensors.dtypes import is_integer, is_text
 from modeldbg.text import count, shape_text, shorten
 
 REGISTERED: dict[str, Op] = {}
@@ -61,7 +63,7 @@ def as_stored(tensor: Tensor, value: Any, current: Value = None) -> Value:
         if not array.ndim and shape and all(isinstance(size, int) for size in shape):
             array = np.broadcast_to(array, cast("tuple[int, ...]", shape))
         # An empty declared shape may mean a scalar, or that the converter did not know.
-        if (known or shape) and not _fits(array.shape, shape):
+        if (known or shape) and not fits(array.shape, shape or ()):
             raise ValueError(f"it has shape {shape_text(shape)}, not {shape_text(array.shape)}")
         stored = _convert(tensor, array, dtype)
     except (TypeError, ValueError) as error:
@@ -70,18 +72,12 @@ def as_stored(tensor: Tensor, value: Any, current: Value = None) -> Value:
     return stored
 
 
-def _fits(actual: tuple[int, ...], declared: Any) -> bool:
-    return len(actual) == len(declared) and all(
-        size == wanted for size, wanted in zip(actual, declared, strict=True) if isinstance(wanted, int)
-    )
-
-
 def _convert(tensor: Tensor, array: Array, dtype: np.dtype[Any] | None) -> Array:
     if dtype is None:
         return array.astype(np.float32 if array.dtype == np.float64 else array.dtype)
-    if array.dtype.kind in "OSU" and dtype.kind not in "OSU":
+    if is_text(array.dtype) and not is_text(dtype):
         raise ValueError(f"it holds {dtype}, so give numbers")
-    whole = dtype.name.startswith(("int", "uint", "bool"))
+    whole = is_integer(dtype) or dtype.kind == "b"
     if whole and tensor.quantisation and array.dtype.kind == "f":
         return tensor.quantisation.quantise(array, dtype)
     with np.errstate(all="ignore"):

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from modeldbg.errors import InputError
 from modeldbg.graph import Array
+from modeldbg.graph.quantisation import integer_range
 from modeldbg.kernels.accumulate import NO_CLAMP, Clamp, clamp_in_place
 from modeldbg.kernels.memory import empty
 
@@ -57,3 +58,8 @@ def round_to_integer(x: Array, *, ties: Literal["even", "away", "up"]) -> Array:
 def narrow(x: Array, *, dtype: DTypeLike) -> Array:
     """Round a result to the narrower float type that the file declares for it."""
     return x.astype(dtype, copy=False)
+
+
+def to_integers(x: Array, *, dtype: DTypeLike, rounding: Literal["even", "truncate"] = "even") -> Array:
+    """A float result rounded and saturated, where the format does not say how."""
+    return (np.rint if rounding == "even" else np.trunc)(x).clip(*integer_range(dtype)).astype(dtype)

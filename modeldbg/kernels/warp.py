@@ -10,10 +10,9 @@ import numpy as np
 from modeldbg.errors import InputError
 from modeldbg.graph import Array
 from modeldbg.kernels.memory import empty
-from modeldbg.kernels.sampling import cubic_weights
+from modeldbg.kernels.sampling import Method, cubic_weights
 from modeldbg.kernels.window import Padding, slides
 
-Method: TypeAlias = Literal["linear", "nearest", "cubic"]
 Border: TypeAlias = Literal["zeros", "border", "reflection"]
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from modeldbg.formats import format_named
 from modeldbg.graph import Array, Graph, Model, Node, Value
+from modeldbg.graph.structure import read_from_outside
 from modeldbg.runtimes.failures import temporary_space
 from modeldbg.runtimes.memory import check_declared
 
@@ -114,12 +115,10 @@ def cut_model(
 ) -> Model:
     """`nodes` as a model of their own, whose file lasts as long as the result does."""
     file_format, scratch = format_named(model.format), Scratch(parent)
-    made = {key for node in nodes for key in node.writes}
-    read = dict.fromkeys(key for node in nodes for key in node.reads if key not in made and key in given)
-    examples = {key: given[key] for key in read}
+    examples = {key: given[key] for key in read_from_outside(nodes) if key in given}
     # Weights must stay weights, unpacked or edited: runtimes choose other kernels, or none, if they are inputs.
     weights = {
-        key: replace(graph.tensors[key], load=_giving(value), dtype=value.dtype, shape=value.shape, details={})
+        key: replace(graph.tensors[key], load=value.view, dtype=value.dtype, shape=value.shape, details={})
         for key, value in examples.items()
         if hasattr(value, "dtype") and _is_weight(graph, key, value)
     }
@@ -128,10 +127,6 @@ def cut_model(
     cut = file_format.read(scratch.write(f"cut{file_format.SUFFIX}", [content]))
     weakref.finalize(cut, lambda scratch: None, scratch).atexit = False
     return cut
-
-
-def _giving(value: Array) -> Any:
-    return lambda: value.view()
 
 
 def _is_weight(graph: Graph, key: str, value: Array) -> bool:

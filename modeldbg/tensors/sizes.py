@@ -14,7 +14,7 @@ _STATE_WORDS = {"state", "states", "hidden", "cache", "h", "c", "hx", "cx"}
 
 @dataclass(frozen=True)
 class Axis:
-    """A dynamic axis of an input. `role` is batch, height, width, past, total or length."""
+    """A dynamic axis of an input. `role` is batch, height, width, channels, past, total or length."""
 
     key: str
     position: int
@@ -61,8 +61,7 @@ def dynamic_axes(model: Model) -> list[Axis]:
         shape = model.graph.tensors[key].shape or ()
         for position, dim in enumerate(shape):
             if not isinstance(dim, int):
-                declared = None if dim in (None, "", "?", "None") else dim
-                axes.append(Axis(key, position, declared, _role(model, key, shape, position)))
+                axes.append(Axis(key, position, dim, _role(model, key, shape, position)))
     return axes
 
 

@@ -129,3 +129,10 @@ def test_ctrl_c_leaves_no_worker_or_file(start, tmp_path, command):
     while processes_using(start.scratch) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert list(tmp_path.iterdir()) == [model] and not processes_using(start.scratch)
+
+
+def test_a_private_file_stays_private_when_it_is_replaced(tmp_path):
+    path = tmp_path / "trace.npz"
+    path.touch(0o600)
+    modeldbg.run(MODEL).save(path)
+    assert path.stat().st_size and path.stat().st_mode & 0o777 == 0o600

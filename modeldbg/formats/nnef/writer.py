@@ -12,6 +12,7 @@ from modeldbg.formats.nnef.ops import BODY
 from modeldbg.formats.nnef.quantisation import entry_text
 from modeldbg.formats.nnef.syntax import graph_text, spell, type_name
 from modeldbg.graph import Graph, Model, Node, Tensor, Value
+from modeldbg.graph.structure import read_from_outside
 
 _TAKES_ARRAY = ("concat", "stack", "add_n")
 _GIVES_ARRAY = ("split", "unstack", "copy_n")
@@ -27,9 +28,7 @@ def expose(model: Model, keys: Sequence[str]) -> list[bytes]:
 def cut(
     model: Model, graph: Graph, nodes: Sequence[Node], outputs: Sequence[str], examples: Mapping[str, Value]
 ) -> bytes:
-    made = {key for node in nodes for key in node.writes}
-    read = dict.fromkeys(key for node in nodes for key in node.reads)
-    inputs = [key for key in read if key not in made and not graph.tensors[key].constant]
+    inputs = [key for key in read_from_outside(nodes) if not graph.tensors[key].constant]
     return _Writer(model, graph).archive(nodes, inputs, outputs, examples)
 
 

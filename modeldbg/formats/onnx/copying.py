@@ -20,7 +20,8 @@ _TYPES_SINCE = {
     "uint2": 13,
 }
 _NEWEST_TYPES_SINCE = 14
-_PLAIN_CONSTANTS_SINCE, _SPARSE_SINCE, _FUNCTIONS_SINCE, _DEFAULTS_SINCE, _NODE_METADATA_SINCE = 4, 6, 8, 9, 10
+PLAIN_CONSTANTS_SINCE = 4  # before it, every constant must also be listed as an input
+_SPARSE_SINCE, _FUNCTIONS_SINCE, _DEFAULTS_SINCE, _NODE_METADATA_SINCE = 6, 8, 9, 10
 
 
 def with_shapes(data: bytes, shapes: Mapping[str, tuple[int, ...]]) -> bytes:
@@ -53,7 +54,7 @@ def at_ir_version(model: Model, data: bytes, version: int) -> bytes:
 def _needs(model: Model, stored: ModelProto) -> list[tuple[int, str]]:
     """The lowest IR version for each feature that the model uses."""
     used = {(node.domain, node.version) for graph in model.graphs for node in graph.nodes}
-    needs = [(_PLAIN_CONSTANTS_SINCE, "a constant that is not an input")]
+    needs = [(PLAIN_CONSTANTS_SINCE, "a constant that is not an input")]
     for domain, opset in used:
         known = helper.OP_SET_ID_VERSION_MAP.get((domain or "ai.onnx", opset))
         needs += [(known or stored.ir_version, f"opset {opset}")] if known or not domain else []

@@ -1,10 +1,10 @@
 """Weights kept in files beside the model. They are mapped on first use, and only from the model's own folder."""
 
-import mmap
 from contextlib import suppress
 from pathlib import Path
 
 from modeldbg.errors import InputError
+from modeldbg.files import map_file
 from modeldbg.formats.beside import file_beside, is_present
 from modeldbg.text import shorten
 
@@ -52,12 +52,3 @@ class ExternalData:
                 f"{length:,} from byte {offset:,}. Copy or download that file again."
             )
         return data[offset : offset + length]
-
-
-def map_file(path: Path) -> memoryview:
-    """A file's bytes, read-only and unread until they are used."""
-    try:
-        with path.open("rb") as file:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b"")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None

@@ -11,7 +11,8 @@ import numpy as np
 from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, TypeProto, checker, defs, shape_inference
 
 from modeldbg.errors import InputError
-from modeldbg.formats.onnx.external import map_file
+from modeldbg.files import map_file
+from modeldbg.formats.onnx.families import schema_of
 from modeldbg.formats.onnx.values import declared, dtype_of
 from modeldbg.graph import Graph, Model, Node, Tensor
 
@@ -111,9 +112,8 @@ class TypeRule:
 @cache
 def type_rule(op: str, version: int, domain: str) -> TypeRule | None:
     """None if the standard has no such op at that opset."""
-    try:
-        schema = defs.get_schema(op, version, domain)
-    except defs.SchemaError:
+    schema = schema_of(op, version, domain)
+    if schema is None:
         return None
     inputs, outputs = (
         tuple(formal.type_str if formal.is_homogeneous else None for formal in formals)

@@ -11,8 +11,9 @@ from google.protobuf.message import DecodeError
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto
 
 from modeldbg.errors import InputError
+from modeldbg.files import map_file
 from modeldbg.formats.onnx import values
-from modeldbg.formats.onnx.external import ExternalData, map_file
+from modeldbg.formats.onnx.external import ExternalData
 from modeldbg.formats.onnx.families import family_of
 from modeldbg.formats.onnx.outline import take_outline
 from modeldbg.formats.onnx.quantisation import annotate
@@ -41,16 +42,17 @@ def read(path: Path) -> Model:
     except (InputError, ValueError, TypeError) as error:
         reason = str(error).removeprefix(f"{path.absolute()}: ").removesuffix(". Export the model again.")
         raise InputError(f"{path}: {reason}. Export the model again.") from None
+    usable = reader.external.usable()
     metadata = {
         "ir_version": stored.ir_version,
         "opsets": opsets,
         "producer": f"{stored.producer_name} {stored.producer_version}".strip(),
-        "external_files": reader.external.usable(),
-        "unusable_files": sorted(reader.external.locations.difference(reader.external.usable())),
+        "external_files": usable,
+        "unusable_files": sorted(reader.external.locations.difference(usable)),
         "properties": {str(entry.key): str(entry.value) for entry in stored.metadata_props},
     }
     graphs = tuple(reader.graphs[index] for index in range(len(reader.graphs)))
-    beside = tuple(path.parent / name for name in reader.external.usable())
+    beside = tuple(path.parent / name for name in usable)
     outline = None if reader.external.locations else take_outline(stored, path.stat().st_size)
     return Model("onnx", path, graphs, metadata=metadata, source=outline, beside=beside)
 

@@ -19,13 +19,13 @@ from onnx import (
 )
 
 from modeldbg.errors import InputError
-from modeldbg.formats.onnx.external import map_file
+from modeldbg.files import map_file
+from modeldbg.formats.onnx.copying import PLAIN_CONSTANTS_SINCE
 from modeldbg.formats.onnx.families import schema_of
 from modeldbg.formats.onnx.reader import FUNCTION
 from modeldbg.graph import Dim, Graph, Model, Node, Tensor, Value
 
 _MOST_BYTES = 2**31 - 2**24  # protobuf's limit on a message, less room for the nodes
-_FIRST_IR_WITH_PLAIN_CONSTANTS = 4  # before it, every constant must also be listed as an input
 
 
 def expose(model: Model, keys: Sequence[str]) -> list[bytes | memoryview]:
@@ -36,21 +36,16 @@ def expose(model: Model, keys: Sequence[str]) -> list[bytes | memoryview]:
 
 
 def cut(
-    model: Model,
-    graph: Graph,
-    nodes: Sequence[Node],
-    outputs: Sequence[str],
-    examples: Mapping[str, Value],
-    ir_version: int | None = None,
+    model: Model, graph: Graph, nodes: Sequence[Node], outputs: Sequence[str], examples: Mapping[str, Value]
 ) -> bytes:
-    """A self-contained model of `nodes`, at the original's IR version unless another is given."""
+    """See `Format.cut`."""
     made = {key for node in nodes for key in node.writes}
     wanted = dict.fromkeys([*(key for node in nodes for key in node.reads), *outputs])
     inputs = [key for key in wanted if key not in made and not graph.tensors[key].constant]
     constants = [graph.tensors[key] for key in wanted if key not in made and graph.tensors[key].constant]
     writer = Writer(model)
     stored = ModelProto(producer_name="modeldbg")
-    stored.ir_version = ir_version or max(model.metadata["ir_version"], _FIRST_IR_WITH_PLAIN_CONSTANTS)
+    stored.ir_version = max(model.metadata["ir_version"], PLAIN_CONSTANTS_SINCE)
     stored.graph.name = graph.name or "cut"
     stored.graph.node.extend(writer.node(node) for node in nodes)
     stored.graph.input.extend(_value_info(graph.tensors[key], examples.get(key)) for key in inputs)
@@ -60,8 +55,6 @@ def cut(
         raise InputError(f"Those nodes of {model.name} have over 2 GB of weights, too much for one file. Choose fewer.")
     _infer_outputs(stored, constants)
     stored.graph.initializer.extend(_tensor(tensor) for tensor in constants)
-    if stored.ir_version < _FIRST_IR_WITH_PLAIN_CONSTANTS:
-        stored.graph.input.extend(_value_info(tensor, tensor.data) for tensor in constants)
     return stored.SerializeToString()
 
 

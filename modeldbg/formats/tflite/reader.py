@@ -1,6 +1,5 @@
 """Opening a TFLite file. It is mapped, so weights are read from disk only when used."""
 
-import mmap
 import struct
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from pathlib import Path
 from ai_edge_litert import schema_py_generated as schema
 
 from modeldbg.errors import InputError
+from modeldbg.files import map_file
 from modeldbg.formats.tflite.custom import read_custom
 from modeldbg.formats.tflite.families import family
 from modeldbg.formats.tflite.metadata import read_metadata
@@ -46,11 +46,7 @@ class _Code:
 
 def read(path: Path) -> Model:
     try:
-        with path.open("rb") as file:
-            data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        return _model(path, Table(data))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        return _model(path, Table(map_file(path)))
     except (struct.error, ValueError, TypeError, LookupError) as error:
         detail = str(error) if isinstance(error, ValueError) else "it points outside itself"
         raise InputError(f"{path} is a damaged or cut-off TFLite file ({detail}). Copy or export it again.") from error

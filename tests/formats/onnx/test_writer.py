@@ -29,11 +29,10 @@ def test_expose_appends_outputs_once_and_leaves_weights_outside(model):
     assert WEIGHTS.tobytes() not in written
 
 
-@pytest.mark.parametrize("ir_version", [None, 3, 7])
-def test_a_cut_is_self_contained_and_valid(model, ir_version):
-    written = onnx.cut(model, model.graph, model.graph.nodes[1:2], ["product"], {"leaky": X}, ir_version)
+def test_a_cut_is_self_contained_and_valid(model):
+    written = onnx.cut(model, model.graph, model.graph.nodes[1:2], ["product"], {"leaky": X})
     onnx_package.checker.check_model(written, full_check=True)
-    assert onnx_package.load_from_string(written).ir_version == (ir_version or 10)
+    assert onnx_package.load_from_string(written).ir_version == 10
     assert run_on_runtime(written, {"leaky": X})["product"].tolist() == [[4, 1]]
 
 

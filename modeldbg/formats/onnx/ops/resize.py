@@ -11,7 +11,7 @@ from modeldbg.formats.onnx.ops.shape import Ints
 from modeldbg.graph import Array
 from modeldbg.kernels import detection, warp
 from modeldbg.kernels import resize as kernels
-from modeldbg.kernels.integers import to_integers
+from modeldbg.kernels.arithmetic import to_integers
 
 op = OpTable()
 

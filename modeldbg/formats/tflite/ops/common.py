@@ -141,7 +141,7 @@ def is_narrow(dtype: np.dtype[Any] | None) -> bool:
 def widened(op: Op, site: Site, *inputs: Value) -> Any:
     """Run an op whose output is float16 or bfloat16 in float32, and round its result."""
     dtype = output(site).dtype
-    if dtype is None or dtype.itemsize != 2 or not is_narrow(dtype):
+    if dtype is None or not is_narrow(dtype):
         return op(site, *inputs)
     wide = [x.astype(np.float32) if x is not None and is_narrow(x.dtype) else x for x in inputs]
     return site.call(narrow, np.asarray(op(site, *wide)), dtype=dtype)
