@@ -99,3 +99,15 @@ def test_cropping_after_resizing_as_torchvision_does_is_no_fault(tmp_path, photo
     model = modeldbg.load(net.save(tmp_path / "net.onnx"))
     pixels = photo.resize((93, 64), Image.Resampling.BILINEAR).crop((18, 4, 74, 60))
     assert modeldbg.compare(model, recording(model, pixels, True, runtime), photo).verdict == "agree"
+
+
+def test_a_crop_that_comes_nearer_by_luck_does_not_hide_a_mistake(tmp_path, runtime):
+    net = Builder()
+    net.op("ReduceMean", net.input("image", [1, 3, 24, 24]), axes=[2, 3])
+    model = modeldbg.load(net.save(tmp_path / "means.onnx"))
+    # The picture's middle has about the colours that the whole has in BGR.
+    pixels = np.full((24, 72, 3), [250, 100, 3], np.uint8)
+    pixels[:, 24:48] = 60, 100, 190
+    photo = Image.fromarray(pixels)
+    dump = recording(model, photo.resize((24, 24), Image.Resampling.BILINEAR), False, runtime, lambda x: x[:, ::-1])
+    assert [finding.cause for finding in modeldbg.compare(model, dump, photo).findings] == ["input.channels"]

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from modeldbg.analysis.causes import harness
+from modeldbg.analysis.judging import gaps
 from modeldbg.analysis.locate.investigation import Investigation
 from modeldbg.analysis.metrics import as_array, measure_values
 from modeldbg.analysis.region import Region
@@ -26,6 +27,7 @@ class Resizings:
         self.inputs: dict[str, Array] = {}  # those that fit the recording far better than ours
         self.notes: list[Note] = []
         self.spread: dict[str, float] = {}  # by recorded tensor
+        self.nearer: set[str] = set()  # recorded tensors that another preparation comes nearer to, without a match
         for key, picture in pictures.items():
             if picture.resized:
                 with suppress(NodeError):
@@ -46,7 +48,6 @@ class Resizings:
         misfit, choices = self._misfit(key, first, ours), []
         if not misfit:
             return
-        # A recorded input is near enough to choose by. Further on, a fault could happen to lean towards a choice.
         for step, share in ((Picture.framings, 0.6), (Picture.resizings, 0.999 if key in self.recorded else 0.35)):
             bar, best = share * misfit, None
             for how, other in step(picture):
@@ -58,9 +59,13 @@ class Resizings:
                 if (found := self._misfit(key, value, theirs)) < bar:
                     bar, best = found, (how, other, value, theirs)
             if best:
-                misfit, (how, picture, self.inputs[key], ours) = bar, best
+                misfit, (how, picture, chosen, ours) = bar, best
                 choices.append(how)
-        if choices:
+        # A small output can come nearer by luck, and a real cause could then no longer be proven.
+        if choices and not all(gap.allowed for region in regions for gap in gaps(region, ours).values()):
+            self.nearer.update(ours)
+        elif choices:
+            self.inputs[key] = chosen
             summary = f"The recording best fits {shorten(key)!r} {' and '.join(choices)}, so that was done here too."
             self.notes.append(Note("resizing", summary))
 
@@ -82,7 +87,7 @@ class Resizings:
     def could_explain(self, region: Region) -> str:
         """Why a region that differs is not called a fault, if another resizing could move it that far."""
         judgement = region.judgement
-        if not all(
+        if not self.nearer.issuperset(judgement.differing) and not all(
             judgement.metrics[key].comparable
             and not judgement.metrics[key].non_finite
             and judgement.metrics[key].rmse <= _REACH * self.spread.get(key, -1.0)
@@ -90,7 +95,7 @@ class Resizings:
         ):
             return ""
         return (
-            "the app may only resize the picture in another way, which moves the result about as far. "
+            "the app may only crop or resize the picture in another way, which moves the result about as far. "
             "Record its input, or give that as an array"
         )
 
