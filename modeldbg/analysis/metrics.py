@@ -25,15 +25,20 @@ class Metrics:
     comparable: bool = True  # False if the shapes differ, or strings do
 
     @property
+    def measurable(self) -> bool:
+        """Whether the figures describe the whole difference."""
+        return self.comparable and not self.non_finite
+
+    @property
     def relative(self) -> float:
         """The largest error as a share of the reference's largest magnitude."""
-        if self.non_finite or not self.comparable:
+        if not self.measurable:
             return math.inf
         return self.max_abs / self.peak if self.peak else math.inf if self.max_abs else 0.0
 
     @property
     def identical(self) -> bool:
-        return self.comparable and not self.non_finite and not self.max_abs
+        return self.measurable and not self.max_abs
 
 
 def measure(reference: Array, suspect: Array, quantisation: Quantisation | None = None) -> Metrics:

@@ -33,7 +33,7 @@ class Band:
 
     def holds(self, metrics: Metrics, width: float = WIDTH) -> bool:
         close = metrics.max_abs <= width * self.max_abs and metrics.rmse <= width * self.rmse
-        return close and metrics.comparable and not metrics.non_finite
+        return close and metrics.measurable
 
 
 class Noise:

@@ -1,11 +1,11 @@
 """What a comparison found, as plain data for the terminal, JSON, workbench and report."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from modeldbg.analysis.metrics import Metrics
-from modeldbg.graph import Array, Model, Value
+from modeldbg.graph import Array, Graph, Model, Value
 from modeldbg.interpreter import Plan, Vary
 
 Verdict: TypeAlias = Literal["agree", "fault", "inconclusive"]
@@ -55,6 +55,11 @@ class Finding:
     other_nodes: tuple[int, ...] = ()  # the counterparts in a second model
     replays: Mapping[str, Array] = field(default_factory=dict, repr=False)  # what the proven cause gives, by tensor
     vary: Vary | None = field(default=None, repr=False)  # evaluates the nodes under the proven cause
+
+
+def in_order(graph: Graph, findings: Iterable[Finding]) -> list[Finding]:
+    """By their first nodes, after those that have none."""
+    return sorted(findings, key=lambda finding: min((graph.rank[index] for index in finding.nodes), default=-1))
 
 
 @dataclass(frozen=True)

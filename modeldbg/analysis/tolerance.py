@@ -23,7 +23,7 @@ class Allowance:
     relative: float = 0.0
 
     def holds(self, expected: Array, observed: Array, metrics: Metrics) -> bool:
-        if not metrics.comparable or metrics.non_finite:
+        if not metrics.measurable:
             return False
         if expected.itemsize == 8 and expected.dtype.kind in "iu" and not self.absolute + self.relative:
             return np.array_equal(expected, observed)  # metrics work in float64, which cannot tell these apart

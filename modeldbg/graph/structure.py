@@ -11,6 +11,7 @@ from modeldbg.errors import InputError
 from modeldbg.graph.model import Array, Dim, Graph, Model, Node, Tensor
 
 Shape = tuple[Dim, ...]
+WEIGHTED = ("conv", "matmul", "recurrent")  # the families of layers
 
 # Ops whose outputs' shapes depend on the values that they are fed, whichever input those are.
 _SIZED_BY_VALUES = {"nonzero", "unique", "compress", "range", "constantofshape", "fill"}

@@ -13,7 +13,7 @@ from modeldbg.analysis.causes.theory import Theory
 from modeldbg.analysis.judging import is_tie
 from modeldbg.analysis.layout import channel_axes
 from modeldbg.analysis.region import Region
-from modeldbg.analysis.results import Finding, Trial
+from modeldbg.analysis.results import Finding, Trial, in_order
 from modeldbg.graph import Model, Node
 from modeldbg.text import count, listing, node_list, quoted_list, shorten
 
@@ -167,7 +167,7 @@ def group(model: Model, findings: Iterable[Finding]) -> list[Finding]:
             kind = nodes[finding.nodes[0]].op if len(finding.nodes) == 1 else number
         alike[finding.cause, finding.proven, kind].append(finding)
     merged = [_merged(model, same) for same in alike.values()]
-    return sorted(merged, key=lambda finding: min((model.graph.rank[index] for index in finding.nodes), default=-1))
+    return in_order(model.graph, merged)
 
 
 def _merged(model: Model, same: Sequence[Finding]) -> Finding:

@@ -72,7 +72,7 @@ def _is_single(theory: Theory, gap: Gap) -> bool:
 
 
 def _error(gap: Gap, size: float) -> float:
-    return size if gap.metrics.comparable and not gap.metrics.non_finite else math.inf
+    return size if gap.metrics.measurable else math.inf
 
 
 def _remaining(before: Gap, after: Gap) -> float:
@@ -82,7 +82,7 @@ def _remaining(before: Gap, after: Gap) -> float:
 
 def _tipped(gap: Gap, grain: float) -> bool:
     """Rounding to a coarse type turns a tiny difference in a sum into a whole grain, but only now and then."""
-    if not grain or not gap.metrics.comparable or gap.metrics.non_finite or gap.metrics.relative > 2 * grain:
+    if not grain or not gap.metrics.measurable or gap.metrics.relative > 2 * grain:
         return False
     if gap.ours.dtype == np.float64:
         return gap.metrics.relative <= grain  # float32 has rounding noise of its own

@@ -130,7 +130,7 @@ def _sources(model: Model, pick: Callable[[Graph, Node], Iterable[str]]) -> set[
     return found
 
 
-def _weight_inputs(graph: Graph, node: Node) -> Iterable[str]:
+def _weight_inputs(_: Graph, node: Node) -> Iterable[str]:
     if node.family in ("conv", "matmul") and plain_name(node) not in ("transposeconv", "conv3dtranspose"):
         return node.reads
     # The others take their output's shape first.

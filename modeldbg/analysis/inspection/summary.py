@@ -10,7 +10,7 @@ from modeldbg.analysis.inspection.custom import full_name, is_custom, options
 from modeldbg.analysis.inspection.facts import Facts
 from modeldbg.formats.providers import provider
 from modeldbg.graph import Graph, Model, Node, Tensor
-from modeldbg.graph.structure import is_float
+from modeldbg.graph.structure import WEIGHTED, is_float
 
 _UNPACKING = ("quantise", "movement")  # families through which weights may reach their op
 _named = cache(str)  # NumPy is slow to name a type
@@ -82,7 +82,7 @@ def _parameter_counts(graph: Graph) -> Iterator[int]:
 
 def _scheme(facts: Facts, node: Node) -> str | None:
     """How a node with weights computes, such as 'int8 activations, int8 weights per channel'."""
-    if node.family not in ("conv", "matmul", "recurrent") and not node.op.startswith("MatMul"):
+    if node.family not in WEIGHTED and not node.op.startswith("MatMul"):
         return None
     graph = facts.graph
     origins = {key: _stored_origin(graph, key) for key in node.reads}

@@ -43,7 +43,7 @@ def check_inputs(case: Investigation, resized: Mapping[str, float]) -> None:
                 settled.update(theory.given)
                 summary = f"{theory.description}. That reproduces the recorded input."
                 finding = Finding((), theory.cause, True, summary, theory.advice, replays=theory.given)
-        finding = finding or next(_fitted(name, case, key, gap), None)
+        finding = finding or next(_fitted(name, gap), None)
         if finding is None and key in resized and is_resampled(case, key, resized[key]):
             summary = f"{name} differs from ours only as another way of resizing would. Nodes are judged on the app's."
             case.notes.append(Note("resizing", summary))
@@ -68,7 +68,7 @@ def _input_gap(case: Investigation, key: str, ours: Array, resized: bool) -> Gap
     return Gap(ours, theirs, metrics, rounding + case.printed.get(key, Allowance()).times(2))
 
 
-def _fitted(name: str, case: Investigation, key: str, gap: Gap) -> Iterator[Finding]:
+def _fitted(name: str, gap: Gap) -> Iterator[Finding]:
     """Causes whose numbers are read off the recorded input itself."""
     if not gap.metrics.comparable or gap.ours.dtype.kind not in "iuf":
         return
@@ -165,7 +165,7 @@ def _misreadings(case: Investigation, key: str, outputs: dict[str, Array]) -> It
 def _distance(case: Investigation, key: str, value: Array) -> float:
     """The error's size against the signal's."""
     metrics = measure(as_array(case.reference[key]), value, case.graph.tensors[key].quantisation)
-    return 10 ** (-metrics.sqnr / 20) if metrics.comparable and not metrics.non_finite else np.inf
+    return 10 ** (-metrics.sqnr / 20) if metrics.measurable else np.inf
 
 
 def _agrees(case: Investigation, key: str, value: Array) -> bool:

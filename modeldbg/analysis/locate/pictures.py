@@ -82,15 +82,13 @@ class Resizings:
 
     def _distance(self, key: str, first: Value, second: Value) -> float:
         metrics = measure_values(first, second, self.case.graph.tensors[key].quantisation)
-        return metrics.rmse if metrics.comparable and not metrics.non_finite else np.inf
+        return metrics.rmse if metrics.measurable else np.inf
 
     def could_explain(self, region: Region) -> str:
         """Why a region that differs is not called a fault, if another resizing could move it that far."""
         judgement = region.judgement
         if not self.nearer.issuperset(judgement.differing) and not all(
-            judgement.metrics[key].comparable
-            and not judgement.metrics[key].non_finite
-            and judgement.metrics[key].rmse <= _REACH * self.spread.get(key, -1.0)
+            judgement.metrics[key].measurable and judgement.metrics[key].rmse <= _REACH * self.spread.get(key, -1.0)
             for key in judgement.differing
         ):
             return ""

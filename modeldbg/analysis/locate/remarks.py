@@ -73,7 +73,7 @@ def on_answers(model: Model, reference: Mapping[str, Value], suspect: Mapping[st
     for key in [key for key in graph.outputs if key in reference and key in suspect][:_MOST_OUTPUTS]:
         ours, theirs = as_array(reference[key]), as_array(suspect[key])
         metrics = measure(ours, theirs, graph.tensors[key].quantisation)
-        if metrics.identical or not metrics.comparable or metrics.non_finite:
+        if metrics.identical or not metrics.measurable:
             continue
         size = f"{metrics.max_abs:.2g} (its values reach {metrics.peak:.3g})"
         size = size if metrics.steps is None else count(round(metrics.steps), "quantisation step")

@@ -126,6 +126,7 @@ def _conclude(
     first, second = runs.first, runs.second
     model, other, links = first.plan.model, second.plan.model, _links(runs, standings)
     verdict: Verdict = "fault" if findings else "inconclusive" if any(n.kind in _DOUBTS for n in notes) else "agree"
+    notes = sorted(notes, key=lambda note: note.kind not in _DOUBTS)  # views give the first as why it could not tell
     shown = {link.key: link for link in links}
     seen = on_runtime.suspect if on_runtime else {}
 

@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from modeldbg.analysis.pairs.side import WEIGHTED, Side, store
+from modeldbg.analysis.pairs.side import Side, store
 from modeldbg.analysis.pairs.span import Part
 from modeldbg.graph import Array, Node, overlay
-from modeldbg.graph.structure import plain_name
+from modeldbg.graph.structure import WEIGHTED, plain_name
 from modeldbg.interpreter import replay
 
 Kind = Literal["weights", "bias", "constant"]

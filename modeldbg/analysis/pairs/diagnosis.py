@@ -52,7 +52,7 @@ def _left(span: Span, part: Part, result: Array) -> Metrics:
 
 
 def _size(metrics: Metrics) -> float:
-    return metrics.max_abs if metrics.comparable and not metrics.non_finite else math.inf
+    return metrics.max_abs if metrics.measurable else math.inf
 
 
 def _proves(band: Band, left: Metrics) -> bool:

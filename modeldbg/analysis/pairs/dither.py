@@ -10,10 +10,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from modeldbg.analysis.metrics import Metrics, measure
-from modeldbg.analysis.pairs.side import WEIGHTED, Side, activation_bounds
+from modeldbg.analysis.pairs.side import Side, activation_bounds
 from modeldbg.analysis.pairs.span import Part, Span
 from modeldbg.graph import Array, Graph, Node, Tensor, Value
 from modeldbg.graph.quantisation import integer_range
+from modeldbg.graph.structure import WEIGHTED
 from modeldbg.interpreter import NodeError, Variant, replay
 
 WIDTH = 3 / math.sqrt(12)  # a healthy model may land three times as far out as the noise is expected to
@@ -45,7 +46,7 @@ class Band:
         return found
 
     def _ratio(self, metrics: Metrics) -> float:
-        if not metrics.comparable or metrics.non_finite:
+        if not metrics.measurable:
             return math.inf
         # A handful of elements can all round the other way.
         share = 0.5 + 1.5 / math.sqrt(max(math.prod(self.span.link.layout.shape), 1))

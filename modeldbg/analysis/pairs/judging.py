@@ -94,7 +94,7 @@ def _without(wider: Span, standing: Standing, skipped: list[Standing]) -> Standi
         return loose and ((a - b) * (c - d) < 0 or source.link.layout.odd)
 
     try:
-        error = wider.metrics.rmse if wider.metrics.comparable and not wider.metrics.non_finite else math.inf
+        error = wider.metrics.rmse if wider.metrics.measurable else math.inf
     except NodeError:
         return None
     failed = standing.is_odd

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from modeldbg.analysis.metrics import as_array
 from modeldbg.analysis.pairs.judging import Standing
 from modeldbg.analysis.pairs.matching import Runs
-from modeldbg.analysis.pairs.side import WEIGHTED, Side
+from modeldbg.analysis.pairs.side import Side
 from modeldbg.analysis.results import Finding, Note
+from modeldbg.graph.structure import WEIGHTED
 from modeldbg.text import count
 
 _FEWEST_LAYERS = 3

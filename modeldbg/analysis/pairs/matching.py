@@ -8,10 +8,11 @@ from modeldbg.analysis.pairs.links import Feed, Link, Matching
 from modeldbg.analysis.pairs.ports import first_feed, match_outputs, other_feeds
 from modeldbg.analysis.pairs.recovery import Recovery
 from modeldbg.analysis.pairs.search import Search
-from modeldbg.analysis.pairs.side import WEIGHTED, Side
+from modeldbg.analysis.pairs.side import Side
 from modeldbg.analysis.pairs.walk import LOST, Walk
 from modeldbg.errors import InputError
 from modeldbg.graph import Value
+from modeldbg.graph.structure import WEIGHTED
 from modeldbg.interpreter import Plan
 from modeldbg.text import shape_text, shorten
 

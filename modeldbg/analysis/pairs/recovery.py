@@ -8,9 +8,10 @@ import numpy as np
 from modeldbg.analysis.pairs.layouts import SAMPLE
 from modeldbg.analysis.pairs.links import Link
 from modeldbg.analysis.pairs.search import Guess
-from modeldbg.analysis.pairs.side import LAYER, WEIGHTED, Side
+from modeldbg.analysis.pairs.side import LAYER, Side
 from modeldbg.analysis.pairs.walk import LOST, Walk
 from modeldbg.graph import Array, Node, overlay
+from modeldbg.graph.structure import WEIGHTED
 
 _MOST_TRIALS, _FEWEST_TRIALS = 48, 6
 _TRIALS_EACH = 6

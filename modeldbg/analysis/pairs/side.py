@@ -9,14 +9,14 @@ import numpy as np
 from modeldbg.analysis.tolerance import NARROW_FLOATS
 from modeldbg.graph import Array, Node, Tensor, Value
 from modeldbg.graph.quantisation import integer_range
-from modeldbg.graph.structure import data_dependent, plain_name
+from modeldbg.graph.structure import WEIGHTED, data_dependent, plain_name
 from modeldbg.interpreter import Execution, NodeError, Plan
 from modeldbg.interpreter.store import Store
 
-WEIGHTED = ("conv", "matmul", "recurrent")
 LAYER = 4  # the depth that a node with weights adds; other arithmetic adds 1
 _FOLLOWERS = ("elementwise", "activation", "norm", "quantise")
 _FOLDABLE = ("elementwise", "movement", "quantise")
+_CLAMPS = ("max", "min", "maximum", "minimum")
 _LONGEST_SHAPE = 8
 _LONGEST_FOLD = 4
 
@@ -167,12 +167,7 @@ class Side:
         """Whether an activation follows, perhaps after ops that a converter may move it across."""
         while len(readers := self.graph.consumers[key]) == 1 and readers[0].writes:
             if readers[0].family not in ("movement", "quantise", "pool", "resize"):
-                return readers[0].family == "activation" or plain_name(readers[0]) in (
-                    "max",
-                    "min",
-                    "maximum",
-                    "minimum",
-                )
+                return readers[0].family == "activation" or plain_name(readers[0]) in _CLAMPS
             key = readers[0].writes[0]
         return False
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from modeldbg.analysis.metrics import Metrics, measure
 from modeldbg.analysis.pairs.links import Link
-from modeldbg.analysis.pairs.side import WEIGHTED, Side, activation_bounds, store
+from modeldbg.analysis.pairs.side import Side, activation_bounds, store
 from modeldbg.analysis.region import Region
 from modeldbg.analysis.tolerance import allowance
 from modeldbg.graph import Array, Node, Tensor, Value, overlay
+from modeldbg.graph.structure import WEIGHTED
 from modeldbg.interpreter import Vary, replay
 
 SLIGHT = 30.0  # times float32 rounding
@@ -159,7 +160,7 @@ def difference(link: Link, mine: Array, theirs: Array) -> Metrics:
 
 def is_rounding(side: Side, key: str, value: Array, metrics: Metrics, times: float = 1.0) -> bool:
     """Whether an error in `value` is no more than float32 arithmetic explains."""
-    if metrics.identical or value.dtype not in (np.float32, np.float64) or not metrics.comparable or metrics.non_finite:
+    if metrics.identical or value.dtype not in (np.float32, np.float64) or not metrics.measurable:
         return metrics.identical
     narrow = value.astype(np.float32, copy=False)
     return metrics.max_abs <= times * allowance(side.graph, key, narrow, metrics, direct=False).absolute

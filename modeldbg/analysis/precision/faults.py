@@ -13,7 +13,7 @@ from modeldbg.analysis.precision.ranges import HARM, Ranges
 from modeldbg.analysis.precision.sources import Source
 from modeldbg.analysis.precision.study import Study
 from modeldbg.analysis.precision.suspects import Suspect, Trial, sources_of
-from modeldbg.analysis.results import Finding, Note, Progress
+from modeldbg.analysis.results import Finding, Note, Progress, in_order
 from modeldbg.graph import Node
 from modeldbg.tensors import Inputs
 from modeldbg.text import count, node_list
@@ -59,7 +59,7 @@ def diagnose(
         found.cures.append(suspect.sources)
     _add_stored_faults(study, found)
     if not found.findings and not math.isfinite(total):
-        _add_first_spoilt(study, tensors, suspects, found)
+        _add_first_spoilt(study, tensors, found)
     found.notes += _on_harmless([s for s in suspects if s.glaring and s not in guilty and s not in trial.untried])
     if sums := [suspect for suspect in suspects if suspect.caution]:
         summary = f"On a device that also adds up in 16 bits, {node_list(_indices(sums))} would overflow"
@@ -118,10 +118,8 @@ def _add_stored_faults(study: Study, found: Diagnosis) -> None:
         ops = {node.index for key in finding.tensors if key in study.graph.tensors for node in _users(study, key)}
         found.findings.append(replace(finding, nodes=tuple(sorted(ops)) or finding.nodes))
     spoilt = {index for finding in found.findings if finding.cause in _UNUSABLE for index in finding.nodes}
-    found.findings[:] = sorted(
-        (f for f in found.findings if f.cause not in _ECHOES or spoilt.isdisjoint(f.nodes)),
-        key=lambda finding: min((study.graph.rank[index] for index in finding.nodes), default=-1),
-    )
+    kept = (f for f in found.findings if f.cause not in _ECHOES or spoilt.isdisjoint(f.nodes))
+    found.findings = in_order(study.graph, kept)
 
 
 def _users(study: Study, key: str) -> list[Node]:
@@ -132,9 +130,7 @@ def _users(study: Study, key: str) -> list[Node]:
     return [user for n in readers for user in (_users(study, n.writes[0]) if n in constants else [n])]
 
 
-def _add_first_spoilt(
-    study: Study, tensors: Mapping[str, TensorFigures], suspects: Sequence[Suspect], found: Diagnosis
-) -> None:
+def _add_first_spoilt(study: Study, tensors: Mapping[str, TensorFigures], found: Diagnosis) -> None:
     """Roundings that are harmless one by one can together make a NaN, as when a difference and a sum both vanish."""
     if first := next((figures for figures in tensors.values() if figures.carried.non_finite), None):
         node = study.graph.nodes[first.node]

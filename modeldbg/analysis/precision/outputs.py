@@ -12,9 +12,8 @@ from modeldbg.analysis.metrics import measure
 from modeldbg.analysis.precision.onnx_forms import data_inputs
 from modeldbg.analysis.precision.sources import Source
 from modeldbg.analysis.precision.study import Study
-from modeldbg.analysis.precision.twin import WEIGHTED
 from modeldbg.graph import Array, Node, Value
-from modeldbg.graph.structure import plain_name
+from modeldbg.graph.structure import WEIGHTED, plain_name
 from modeldbg.interpreter import NodeError
 from modeldbg.text import quoted, shorten
 
@@ -45,7 +44,7 @@ def joined_parts(study: Study, node: Node | None) -> list[tuple[str, Index]]:
 def relative_error(exact: Array, value: Value, least: float = 0.0) -> float:
     """The root mean square of the error, over that of the float values, whose length is taken to be at `least` that."""
     metrics = measure(exact, np.asarray(value))
-    if not metrics.comparable or metrics.non_finite:
+    if not metrics.measurable:
         return math.inf
     error = 10 ** (-metrics.sqnr / 20)
     return min(error, metrics.rmse * math.sqrt(exact.size) / least) if least else error

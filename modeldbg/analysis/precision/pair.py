@@ -9,7 +9,7 @@ from modeldbg.analysis.precision.grids import is_narrow_tensor
 from modeldbg.analysis.precision.original import SAME, Original
 from modeldbg.analysis.precision.outputs import error_text, percent
 from modeldbg.analysis.precision.result import Precision
-from modeldbg.analysis.results import Check, Comparison, Finding, Note, Progress, Verdict, silent
+from modeldbg.analysis.results import Check, Comparison, Finding, Note, Progress, Verdict, in_order, silent
 from modeldbg.errors import InputError
 from modeldbg.interpreter import Plan
 from modeldbg.tensors import Inputs
@@ -74,8 +74,7 @@ def with_precision(
     explained = {*readers, *(index for finding in result.findings for index in finding.nodes)}
     stale = [f for f in found.findings if not f.proven and not explained.isdisjoint(f.other_nodes)]
     findings = [*(f for f in found.findings if f not in stale), *map(translated, result.findings)]
-    rank = found.model.graph.rank
-    findings.sort(key=lambda finding: min((rank[index] for index in finding.nodes), default=-1))
+    findings = in_order(found.model.graph, findings)
     ours = [*(note for note in result.notes if note.kind not in _SAID_ALREADY), *_summary(result)]
     ours = [Note(note.kind, f"In {name}: {note.summary}", counterparts(note.nodes)) for note in ours]
     doubts = [note for note in ours if note.kind == "doubt"]

@@ -12,10 +12,9 @@ from modeldbg.analysis.precision.grids import Grid
 from modeldbg.analysis.precision.outputs import Outputs, percent, relative_error, squasher
 from modeldbg.analysis.precision.sources import Source
 from modeldbg.analysis.precision.suspects import Suspect
-from modeldbg.analysis.precision.twin import WEIGHTED
 from modeldbg.analysis.tolerance import NARROW_FLOATS
 from modeldbg.graph import Node
-from modeldbg.graph.structure import plain_name
+from modeldbg.graph.structure import WEIGHTED, plain_name
 from modeldbg.text import count, listing, quoted
 
 POOR = 15.0  # dB. A well-calibrated 8-bit tensor has 25 to 45.

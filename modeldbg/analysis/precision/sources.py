@@ -6,9 +6,8 @@ from typing import Literal
 
 from modeldbg.analysis.precision.grids import Grid, Rounding
 from modeldbg.analysis.precision.onnx_forms import data_inputs
-from modeldbg.analysis.precision.twin import WEIGHTED
 from modeldbg.graph import Graph, Node, Value
-from modeldbg.graph.structure import plain_name
+from modeldbg.graph.structure import WEIGHTED, plain_name
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,11 +16,10 @@ from modeldbg.formats.binding import Op, Site
 from modeldbg.formats.nnef.quantisation import RULE
 from modeldbg.formats.tflite.ops.weighted import real_weights
 from modeldbg.graph import Graph, Node, Tensor, Value
-from modeldbg.graph.structure import plain_name, rewritten
+from modeldbg.graph.structure import WEIGHTED, plain_name, rewritten
 from modeldbg.interpreter import Plan, replay
 from modeldbg.interpreter.plan import Step
 
-WEIGHTED = ("conv", "matmul", "recurrent")
 Limits = tuple[float, float]
 _OPEN: Limits = (-np.inf, np.inf)
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from modeldbg.analysis.metrics import Metrics
 from modeldbg.analysis.results import Comparison, Finding, Note
 from modeldbg.text import count, node_list, ranges, shorten
-from modeldbg.views.terminal.console import table, wrap
+from modeldbg.views.terminal.console import inputs_text, table, wrap
 
-_MOST_FINDINGS, _MOST_NOTES, _MOST_INPUTS = 10, 8, 6
+_MOST_FINDINGS, _MOST_NOTES = 10, 8
 
 
 def text(result: Comparison) -> str:
@@ -18,7 +18,7 @@ def text(result: Comparison) -> str:
     lines += findings_text(result.findings)
     lines += ["", wrap(_coverage(result))]
     lines += notes_text(result.notes[result.verdict == "inconclusive" :])
-    lines += [wrap(line, 7, "Input:") for line in result.preparation[:_MOST_INPUTS]]
+    lines += inputs_text(result.preparation)
     return "\n".join(lines)
 
 
@@ -77,17 +77,5 @@ def nodes_text(result: Comparison) -> str:
         [node.index, shorten(node.op, 24), check.status, *cells(check.local), *cells(check.accumulated)[0:5:3]]
         for node, check in zip(result.model.graph.nodes, result.checks, strict=True)
     ]
-    columns = (
-        "node",
-        "op",
-        "status",
-        "local max",
-        "rmse",
-        "1-cosine",
-        "sqnr dB",
-        "steps",
-        "nan",
-        "carried max",
-        "sqnr dB",
-    )
-    return table(columns, rows, 0)
+    local = ("local max", "rmse", "1-cosine", "sqnr dB", "steps", "nan")
+    return table(("node", "op", "status", *local, "carried max", "sqnr dB"), rows, 0)

@@ -11,7 +11,7 @@ from typing import Any
 
 from modeldbg.analysis.results import Progress, silent
 from modeldbg.errors import InputError
-from modeldbg.text import printable
+from modeldbg.text import printable, shorten
 
 COLOURS = {"AGREE": "green", "OK": "green", "FAULT": "red", "OBSTACLE": "red", "INCONCLUSIVE": "yellow"}
 
@@ -29,8 +29,13 @@ def wrap(text: str, indent: int = 0, first: str = "") -> str:
     )
 
 
-def table(columns: Sequence[str], rows: Sequence[Sequence[Any]], indent: int = 2) -> str:
-    """Aligned columns, with numbers to the right."""
+def inputs_text(preparation: Sequence[str], most: int = 6) -> list[str]:
+    return [wrap(line, 7, "Input:") for line in preparation[:most]]
+
+
+def table(columns: Sequence[str], rows: Sequence[Sequence[Any]], indent: int = 2, widest: int = 0) -> str:
+    """Aligned columns, with numbers to the right. With `widest`, longer text is shortened to that."""
+    rows = [[shorten(cell, widest) if widest and isinstance(cell, str) else cell for cell in row] for row in rows]
     cells = [list(columns), *([_cell(value) for value in row] for row in rows)]
     widths = [max(len(row[i]) for row in cells) for i in range(len(columns))]
     numeric = [all(isinstance(row[i], int | float | None) for row in rows) for i in range(len(columns))]

@@ -40,9 +40,11 @@ def _obstacles(obstacles: Sequence[Finding]) -> Iterator[str]:
 
 
 def _table(content: Table, most: int | None) -> list[str]:
-    rows = [[shorten(cell, 44) if isinstance(cell, str) else cell for cell in row] for row in content.rows[:most]]
+    rows = content.rows[:most]
     more = len(content.rows) - len(rows)
-    return [table(content.columns, rows), *([f"  and {more} more, in --json"] if more else [])] if rows else []
+    return (
+        [table(content.columns, rows, widest=44), *([f"  and {more} more, in --json"] if more else [])] if rows else []
+    )
 
 
 def _facts(result: Inspection) -> Iterator[str]:

@@ -3,11 +3,10 @@
 import json
 
 from modeldbg.analysis.precision import Precision
-from modeldbg.text import shorten
 from modeldbg.views.terminal.comparison import findings_text, notes_text
-from modeldbg.views.terminal.console import table, wrap
+from modeldbg.views.terminal.console import inputs_text, table, wrap
 
-_MOST_RANKED, _MOST_NAMES, _MOST_INPUTS = 5, 30, 6
+_MOST_RANKED, _MOST_NAMES = 5, 30
 
 
 def text(result: Precision, everything: bool = False) -> str:
@@ -17,8 +16,7 @@ def text(result: Precision, everything: bool = False) -> str:
     for sheet in result.tables():
         if everything or (sheet.title == "Ranking" and result.ranking[0].alone is not None):
             rows = sheet.rows if everything else [row for row in sheet.rows[:_MOST_RANKED] if row[-1]]
-            cells = [[shorten(cell, 44) if isinstance(cell, str) else cell for cell in row] for row in rows]
-            lines += ["", f"{sheet.title}:", table(sheet.columns, cells)]
+            lines += ["", f"{sheet.title}:", table(sheet.columns, rows, widest=44)]
     lines.append("")
     if result.advice:
         lines.append(wrap(result.advice))
@@ -28,5 +26,5 @@ def text(result: Precision, everything: bool = False) -> str:
         lines.append(f"  {json.dumps(names)}" if fits else "  --json or --table lists them.")
     doubt = next((note for note in result.notes if note.kind == "doubt" and result.verdict == "inconclusive"), None)
     lines += notes_text([note for note in result.notes if note is not doubt])
-    lines += [wrap(line, 7, "Input:") for line in result.preparation[:_MOST_INPUTS]]
+    lines += inputs_text(result.preparation)
     return "\n".join(lines)

@@ -4,7 +4,7 @@ from modeldbg.analysis.sweep.export import tables
 from modeldbg.analysis.sweep.result import Sweep
 from modeldbg.text import count, shorten
 from modeldbg.views.terminal.comparison import findings_text, notes_text
-from modeldbg.views.terminal.console import table, wrap
+from modeldbg.views.terminal.console import inputs_text, table, wrap
 
 _MOST_ROWS = 5
 
@@ -16,19 +16,14 @@ def text(result: Sweep, everything: bool = False) -> str:
     most = None if everything else _MOST_ROWS
     for sheet in tables(result):
         if sheet.title != "Failed inputs":  # whose reasons are too long for a column
-            cells = [
-                [shorten(cell, 40) if isinstance(cell, str) else cell for cell in row] for row in sheet.rows[:most]
-            ]
-            lines += ["", f"{sheet.title}:", table([shorten(column, 30) for column in sheet.columns], cells)]
+            columns = [shorten(column, 30) for column in sheet.columns]
+            lines += ["", f"{sheet.title}:", table(columns, sheet.rows[:most], widest=40)]
     if failures := result.failures[:most]:
         lines += ["", "Failed inputs:", *(wrap(f"{shorten(f.name)}: {f.reason}", 4, "  -") for f in failures)]
-        lines += [
-            f"  ... and {more:,} more; --table or --json has them all."
-            for more in [len(result.failures) - len(failures)]
-            if more
-        ]
+        if more := len(result.failures) - len(failures):
+            lines.append(f"  ... and {more:,} more; --table or --json has them all.")
     coverage = f"{result.checked} of {count(len(result.nodes), 'node')} checked on every input that was compared."
     lines += ["", wrap(coverage + f" {count(result.resumed, 'result')} came from a checkpoint." * bool(result.resumed))]
     lines += notes_text([note for note in result.notes if note.kind != "failed"])
-    lines += [wrap(line, 7, "Input:") for line in (result.shown.preparation[:_MOST_ROWS] if result.shown else ())]
+    lines += inputs_text(result.shown.preparation if result.shown else (), _MOST_ROWS)
     return "\n".join(lines)
