@@ -13,12 +13,14 @@ def start(tmp_path, tmp_path_factory):
     def started(*words, environment=(), **options):
         variables = {**os.environ, "TMPDIR": str(scratch), "XDG_CACHE_HOME": str(cache), **dict(environment)}
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
-        return subprocess.Popen(
-            [sys.executable, "-m", "modeldbg", *map(str, words)], cwd=tmp_path, env=variables, **options
-        )
+        command = [sys.executable, "-m", "modeldbg", *map(str, words)]
+        processes.append(subprocess.Popen(command, cwd=tmp_path, env=variables, **options))
+        return processes[-1]
 
-    started.scratch = scratch
+    started.scratch, processes = scratch, []
     yield started
+    for process in processes:
+        process.kill()
     assert not list(scratch.iterdir())
 
 

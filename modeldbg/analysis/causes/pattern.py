@@ -46,7 +46,8 @@ def _whole(ours: Array, theirs: Array, close: float, channel_axis: int | None) -
             if same(np.moveaxis(ours, axis, 0)[1 - by : size - 1 - by], np.moveaxis(theirs, axis, 0)[1:-1]):
                 return f"it is shifted by {by} along axis {axis}"
     offset = theirs.mean() - ours.mean()
-    if abs(offset) <= close and same(np.sort(ours, None), np.sort(theirs, None)):
+    # Sorted values are close under any noise, so these must be all but equal.
+    if abs(offset) <= close and np.allclose(np.sort(ours, None), np.sort(theirs, None), 1e-4, close / 100):
         return "the same values are in another order (a permutation)"
     if same(ours + offset, theirs):
         return f"it is offset by {offset:.4g}"

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from functools import partial
+from contextlib import ExitStack, suppress
+from functools import cached_property
 from typing import Any
 
 from modeldbg.analysis.causes import Inquiry
@@ -13,7 +13,7 @@ from modeldbg.analysis.locate.authority import defer_to
 from modeldbg.analysis.locate.hidden import check_untouched
 from modeldbg.analysis.locate.investigation import Investigation
 from modeldbg.analysis.locate.misreported import find_misreported
-from modeldbg.analysis.locate.passes import blame_passes
+from modeldbg.analysis.locate.passes import blame_passes, blame_precision
 from modeldbg.analysis.metrics import as_array
 from modeldbg.analysis.region import Region
 from modeldbg.analysis.results import Comparison, Finding, Note
@@ -75,7 +75,7 @@ def compare_live(
         summary = f"{runtime.label} did not hand back {quoted_list(misread, 3)} intact."
         case.notes.append(Note("misreported", summary))
     with ExitStack() as stack:
-        doubts.settle(case, None if reference else _Witnesses(runtime, stack), partial(_try_passes, case, runtime))
+        doubts.settle(case, None if reference else _Witnesses(runtime, stack), _Experiments(case, runtime))
     check_untouched(case, runtime, untouched.result(), keys)
     return case.conclude(reference.label if reference else "modeldbg")
 
@@ -104,13 +104,33 @@ def _batches(
             batch, expose, total = [], {}, 0
 
 
-def _try_passes(case: Investigation, runtime: Runtime, region: Region, finding: Finding) -> Finding:
-    def is_right(options: Any) -> bool:
-        expose = [key for key in case.observed if key not in case.graph.outputs]
-        observed = runtime.run(case.plan.model, case.inputs, expose, options, keep=False)
-        return case.region(region.nodes, observed).judgement.status == "agree"
+class _Experiments:
+    """Looks for a cause that no replay gives, by running the suspect with other settings."""
 
-    return blame_passes(finding, runtime, is_right) if time.monotonic() < case.inquiry.deadline else finding
+    def __init__(self, case: Investigation, runtime: Runtime) -> None:
+        self.case, self.runtime = case, runtime
+
+    def __call__(self, region: Region, finding: Finding) -> Finding:
+        if self._in_float32 is not None and self._is_right(region, self._in_float32):
+            return blame_precision(finding, self.runtime)
+        if time.monotonic() > self.case.inquiry.deadline:
+            return finding
+        return blame_passes(finding, self.runtime, lambda options: self._is_right(region, self._watch(options)))
+
+    @cached_property
+    def _in_float32(self) -> Mapping[str, Value] | None:
+        if "precision" in (self.runtime.adapter.OPTIONS or ()) and self.runtime.options.get("precision") != "f32":
+            with suppress(RuntimeFailure):
+                return self._watch({"precision": "f32"})
+        return None
+
+    def _watch(self, options: Any) -> Mapping[str, Value]:
+        case = self.case
+        expose = [key for key in case.observed if key not in case.graph.outputs]
+        return self.runtime.run(case.plan.model, case.inputs, expose, options, keep=False)
+
+    def _is_right(self, region: Region, observed: Mapping[str, Value]) -> bool:
+        return self.case.region(region.nodes, observed).judgement.status == "agree"
 
 
 class _Witnesses:

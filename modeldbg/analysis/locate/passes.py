@@ -1,10 +1,11 @@
-"""Naming the optimiser passes that bring a fault on."""
+"""Naming the settings of a runtime that bring a fault on: its optimiser passes, or its precision."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from modeldbg.analysis.results import Finding
+from modeldbg.analysis.causes.numbers import FORMATS
+from modeldbg.analysis.results import Finding, Trial
 from modeldbg.errors import RuntimeFailure
 from modeldbg.runtimes import Runtime
 from modeldbg.text import listing
@@ -42,3 +43,11 @@ def blame_passes(finding: Finding, runtime: Runtime, is_right: Callable[[dict[st
         summary=f"{lead} Disabling {listing(needed, len(needed))} makes it right.",
         advice=f"Pass disabled_optimizers={needed} to onnxruntime.InferenceSession.",
     )
+
+
+def blame_precision(finding: Finding, runtime: Runtime) -> Finding:
+    """For nodes that are right once the runtime is asked for float32."""
+    trial = Trial("precision.reduced", "is right when the runtime is asked for float32", True, 0.0)
+    summary = f"{runtime.label} computes this in reduced precision. Asking it for float32 makes it right."
+    advice, trials = FORMATS["bfloat16"][1], (trial, *finding.trials)
+    return replace(finding, cause=trial.cause, proven=True, summary=summary, advice=advice, trials=trials)
