@@ -72,10 +72,10 @@ def test_a_fault_that_hides_when_watched_names_its_passes(tmp_path, runtime):
     assert set(finding.nodes) <= set(range(1, 10)) and len(finding.nodes) > 1
 
 
-def test_what_float32_cures_is_put_down_to_precision(runtimes):
+def test_what_float32_cures_is_put_down_to_precision(runtime):
     """No replay matches a quantised depthwise convolution that OpenVINO computes in bfloat16."""
     model = modeldbg.sample("segmenter_int8.tflite")
-    result = modeldbg.compare(model, runtimes("openvino"), modeldbg.sample("shapes.png"), seconds=0.5)
+    result = modeldbg.compare(model, runtime("openvino"), modeldbg.sample("shapes.png"), seconds=0.5)
     if result.verdict == "agree":
         pytest.skip("OpenVINO computes in float32 on this processor")
     assert all(finding.proven and finding.cause.startswith("precision.") for finding in result.findings)
