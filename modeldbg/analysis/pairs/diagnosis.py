@@ -20,6 +20,7 @@ from modeldbg.interpreter import NodeError
 from modeldbg.text import listing, node_list, shorten
 
 ADVICE = "Compare these nodes with their counterparts, and report what differs to the converter's makers."
+_OF_RUNTIMES = ("quantisation.saturation", "quantisation.rounding", "integer.saturation")
 _MOST_EDITS = 60  # of each kind
 _FEWEST_ELEMENTS = 16  # under quantisation noise, a smaller tensor can be reproduced by luck
 
@@ -81,9 +82,19 @@ def _hypothesis(band: Band, part: Part, inquiry: Inquiry) -> Finding | None:
     if region.judgement.status == "agree":
         return None
     finding = explain(region, inquiry)
-    if finding.proven and not _proves(band, _left(span, part, finding.replays[part.key])):
+    if finding.proven and not (
+        _is_possible(finding, part) and _proves(band, _left(span, part, finding.replays[part.key]))
+    ):
         return replace(finding, proven=False, trials=tuple(replace(trial, matched=False) for trial in finding.trials))
     return replace(finding, summary=f"In the second model, {finding.summary}")
+
+
+def _is_possible(finding: Finding, part: Part) -> bool:
+    """Whether the cause could be in a file, and is not one that merely has the same effect."""
+    if finding.cause == "broadcast.axis":
+        # Before a softmax or a norm, it only cancels the operand, as many other faults do.
+        return not any(node.family == "norm" for node in part.nodes)
+    return part.key in finding.replays and finding.cause not in _OF_RUNTIMES
 
 
 def from_edit(edit: Edit, forward: bool, result: Array | None, trials: tuple[Trial, ...]) -> Finding:
