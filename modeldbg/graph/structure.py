@@ -110,3 +110,7 @@ def keeps_rank(model: Model, node: Node) -> bool:
 def rewritten(model: Model, edit: Callable[[Graph], Graph]) -> Model:
     """A copy of the model's records in which `edit` has replaced each graph."""
     return replace(model, graphs=tuple(edit(graph) for graph in model.graphs))
+
+
+def is_softmax(node: Node) -> bool:
+    return plain_name(node).endswith("softmax")

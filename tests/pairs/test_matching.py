@@ -158,3 +158,14 @@ def test_networks_that_only_begin_with_layers_of_the_same_size_are_unrelated(tmp
 
     result = modeldbg.compare(network(0, [12, 16, 32, 40, 20]), network(1, [12, 16, 32, 24, 3]))
     assert result.verdict == "inconclusive" and result.notes[0].kind == "unrelated"
+
+
+def test_a_sure_softmax_does_not_hide_a_fault_in_the_layer_before_it(tmp_path):
+    def saved(name, bias):
+        net, weights = onnx.Builder(), np.random.default_rng(0).normal(size=(12, 12)).astype(np.float32)
+        net.op("Softmax", net.op("Gemm", net.op("Tanh", net.input("x", [1, 12])), weights, bias))
+        return net.save(tmp_path / name)
+
+    bias = np.float32([60, *range(11)])
+    result = modeldbg.compare(saved("a.onnx", bias), saved("b.onnx", bias * np.float32([1] + [0] * 11)))
+    assert [finding.nodes for finding in result.findings] == [(1,)]

@@ -12,6 +12,7 @@ from modeldbg.analysis.region import Region
 from modeldbg.analysis.tolerance import stored_error
 from modeldbg.graph import Array, Value
 from modeldbg.graph.quantisation import integer_range
+from modeldbg.graph.structure import is_softmax
 
 EXACT, TO_A_STEP, IN_BAND = range(3)
 FAINT = -2.0  # the likeness of a theory that moves the tensor far too little to be the cause
@@ -135,5 +136,5 @@ def _bits(region: Region, key: str, before: Gap, after: Gap) -> float:
     for end in () if region.is_direct(key) else ends:
         bits = np.where(np.abs(theirs.astype(np.complex128) - end) <= 2 * left, np.minimum(bits, 1), bits)
     maker = region.graph.producer.get(key)
-    implied = maker and "softmax" in maker.op.lower() and not region.is_direct(key)  # one follows from the others
+    implied = maker and is_softmax(maker) and not region.is_direct(key)  # one follows from the others
     return float(bits.sum() - (bits.max() if implied else 0))

@@ -11,6 +11,7 @@ from modeldbg.analysis.metrics import as_array, measure
 from modeldbg.analysis.results import Check, Note
 from modeldbg.analysis.tolerance import NARROW_FLOATS, RELATIVE
 from modeldbg.graph import Array, Model, Value
+from modeldbg.graph.structure import is_softmax
 from modeldbg.interpreter import Plan
 from modeldbg.text import count, listing, node_list, shorten
 
@@ -104,13 +105,13 @@ def _answer(model: Model, key: str, ours: Array, theirs: Array) -> str:
         return ""
     if ours.size in ours.shape and ours.size > 1:
         declared = model.graph.tensors[key].shape or ()
-        if len(declared) == ours.ndim and ours.size not in declared and not (maker and "softmax" in maker.op.lower()):
+        if len(declared) == ours.ndim and ours.size not in declared and not (maker and is_softmax(maker)):
             return ""  # a length that varies is a waveform's or a sequence's, not a count of classes
         first, second = int(ours.argmax()), int(theirs.argmax())
         tied = ours.flat[second] == ours.flat[first]
         return f"; its top-1 stays {first}" if tied else f"; its top-1 changes from {first} to {second}"
     axis = channel_axes(model, model.graph).get(key) if ours.ndim == 4 else None
-    if axis is None and maker and "softmax" in maker.op.lower():
+    if axis is None and maker and is_softmax(maker):
         axis = -1
     if axis is not None and ours.shape[axis] > 1 and not _is_picture(model, ours.shape, axis):
         changed = np.mean(ours.argmax(axis) != theirs.argmax(axis))

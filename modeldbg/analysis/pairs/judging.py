@@ -11,6 +11,7 @@ from modeldbg.analysis.pairs.matching import Runs
 from modeldbg.analysis.pairs.span import SLIGHT, Links, Span, difference, is_rounding
 from modeldbg.analysis.results import Progress, Verdict
 from modeldbg.graph import Node
+from modeldbg.graph.structure import is_softmax
 from modeldbg.interpreter import NodeError
 
 BEYOND_DOUBT = 2.0  # times what the band allows
@@ -47,7 +48,8 @@ def judge_links(runs: Runs, progress: Progress) -> list[Standing]:
         span = Span(first, second, link, links)
         doubted = [source for source in span.sources if source in standings and standings[source].status != "agree"]
         standing = _judge(span, accumulated, bool(doubted))
-        if standing.is_odd or (doubted and not standing.local.identical):
+        # A sure softmax agrees whatever it is fed, so it cannot show that the match before it was false.
+        if standing.is_odd or (doubted and not standing.local.identical and not any(map(is_softmax, span.nodes))):
             for skipped in _suspect_matches(span, doubted, standings, links):
                 behind = [standings[source] for source in skipped]
                 if wider := _without(Span(first, second, link, links, skipped), standing, behind):

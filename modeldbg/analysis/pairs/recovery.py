@@ -11,7 +11,7 @@ from modeldbg.analysis.pairs.search import Guess
 from modeldbg.analysis.pairs.side import LAYER, Side
 from modeldbg.analysis.pairs.walk import LOST, Walk
 from modeldbg.graph import Array, Node, overlay
-from modeldbg.graph.structure import WEIGHTED
+from modeldbg.graph.structure import WEIGHTED, is_softmax
 
 _MOST_TRIALS, _FEWEST_TRIALS = 48, 6
 _TRIALS_EACH = 6
@@ -104,7 +104,8 @@ class Recovery:
         if other_key is None:
             return False
         weights, found = second.weights(node), []
-        for anchor in walk.anchors[node.writes[0]]:
+        # Its result may have been taken for another tensor for a while, so the matches behind its inputs count too.
+        for anchor in dict.fromkeys(a for key in (node.writes[0], *node.reads) for a in walk.anchors.get(key, ())):
             for mine in _next_layers(first, anchor):
                 theirs = first.weights(mine)
                 if getattr(theirs, "size", 0) == getattr(weights, "size", 0) and (
@@ -140,6 +141,8 @@ def _layer_end(side: Side, node: Node, matched: Container[str]) -> str | None:
         reads = side.graph.producer[after].reads if after else ()
         if after is None or sum(side.is_real(read) and side.values[read].size > 1 for read in reads) > 1:
             return end
+        if is_softmax(side.graph.producer[after]):
+            return end  # a sure softmax matches whatever the layer before it does
         key = after
     return None
 

@@ -12,6 +12,7 @@ from modeldbg.analysis.metrics import as_array, measure
 from modeldbg.analysis.sweep.sample import Case, Sample, relative_rms
 from modeldbg.errors import InputError
 from modeldbg.graph import Array, Model, Value
+from modeldbg.graph.structure import is_softmax
 
 TOP_1, MASK_IOU = "top-1 agreement", "mask IoU"
 Metric = Callable[..., Any]
@@ -59,7 +60,7 @@ class Task:
                 return (MASK_IOU, lambda x: np.where(x > 0.5, 1, -1)) if self._is_squashed(key) else None
             if value.shape[axis] != 3 or self._is_squashed(key):  # three channels are likelier colours
                 return MASK_IOU, lambda x: x.argmax(axis)
-        elif wide and (value.ndim == 2 or "softmax" in maker.op.lower()):
+        elif wide and (value.ndim == 2 or is_softmax(maker)):
             return TOP_1, lambda x: x.argmax(-1)
         return None
 

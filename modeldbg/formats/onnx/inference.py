@@ -32,7 +32,7 @@ class Inferred:
 
 
 def infer(model: Model) -> Inferred:
-    stored = ModelProto.FromString(map_file(model.path))
+    stored = ModelProto.FromString(model.source or map_file(model.path))
     for graph, part in stored_graphs(model, stored.graph):
         _strip(graph, part)
     light, result = stored.SerializeToString(), Inferred()
