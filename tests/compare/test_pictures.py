@@ -87,7 +87,8 @@ def test_an_app_may_crop_unless_the_user_says_otherwise(model, photo, runtime, w
     pixels = photo.crop((20, 0, 110, 90)).resize((24, 24), Image.Resampling.BICUBIC)
     dump = recording(model, pixels, with_input, runtime)
     result = modeldbg.compare(model, dump, photo)
-    assert result.verdict == "agree" and "cropped at its centre and resized with Pillow's bicubic" in repr(result)
+    assert result.verdict == "agree"
+    assert "cropped at its centre and resized with Pillow's bicubic" in " ".join(repr(result).split())
     assert modeldbg.compare(model, dump, photo, image=modeldbg.ImageOptions(fit="stretch")).verdict == (
         "fault" if with_input else "inconclusive"
     )
