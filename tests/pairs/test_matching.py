@@ -169,3 +169,14 @@ def test_a_sure_softmax_does_not_hide_a_fault_in_the_layer_before_it(tmp_path):
     bias = np.float32([60, *range(11)])
     result = modeldbg.compare(saved("a.onnx", bias), saved("b.onnx", bias * np.float32([1] + [0] * 11)))
     assert [finding.nodes for finding in result.findings] == [(1,)]
+
+
+def test_an_add_of_zeros_is_a_lost_bias_and_not_a_missing_node(tmp_path):
+    def saved(name, gain):
+        net, random = onnx.Builder(), np.random.default_rng(0)
+        y = net.op("MatMul", net.input("x", [4, 12]), random.normal(size=(12, 12)).astype(np.float32))
+        net.op("Sin", net.op("Add", y, gain * random.normal(size=12).astype(np.float32)))
+        return net.save(tmp_path / name)
+
+    (finding,) = modeldbg.compare(saved("a.onnx", 1), saved("b.onnx", 0)).findings
+    assert (finding.nodes, finding.cause) == ((1,), "bias.dropped")

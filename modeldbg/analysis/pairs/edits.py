@@ -101,6 +101,14 @@ def _attribute_wording(node: Node, call: Call, params: Mapping[str, Any]) -> tup
     return f"{call.name}.{next(iter(params))}", f"{op} has {' and '.join(changes)}"
 
 
+def _is_idle(span: Span, node: Node) -> bool:
+    """Whether the second model has this op too, but its result matched what the first model feeds it."""
+    first, second = (side.graph.producer for side in span.sides)
+    makers = ((first.get(link.key), second.get(link.other_key)) for link in span.sources)
+    kinds = [[maker and plain_name(maker) == plain_name(node) for maker in pair] for pair in makers]
+    return any(theirs and not mine for mine, theirs in kinds)
+
+
 def ops(span: Span) -> Iterator[Edit]:
     """An op that one part has and the other lacks, or that was applied once too often."""
     first, second = span.first, span.second
@@ -110,8 +118,16 @@ def ops(span: Span) -> Iterator[Edit]:
         op, kind = shorten(node.op), "activation" if node.family == "activation" else "node"
         for place in _same_shape_inputs(first, node) if plain_name(node) in mine - theirs else ():
             skipped = {node: Variant(op=partial(_pass_on, place))}
-            description = f"the {op} {kind} is missing"
-            yield Edit(f"{kind}.dropped", description, "Put it back after converting.", first, [node], skipped)
+            cause, description, advice = (
+                f"{kind}.dropped",
+                f"the {op} {kind} is missing",
+                "Put it back after converting.",
+            )
+            if _is_idle(span, node):
+                description, advice = f"the {op} {kind} has no effect", "Check its constant operand, if it has one."
+                if plain_name(node) == "add" and any(map(first.side.is_constant, node.reads)):
+                    cause, description = "bias.dropped", f"the {op} node adds nothing: its bias is lost"
+            yield Edit(cause, description, advice, first, [node], skipped)
         if 0 in _same_shape_inputs(first, node) and (bound := first.side.plan.step(first.side.graph, node).op):
             advice = "A converter does this when it folds an op into weights that are shared, or folds it and keeps it."
             twice = {node: Variant(op=partial(_twice, bound))}

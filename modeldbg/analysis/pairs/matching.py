@@ -119,8 +119,12 @@ def _score(first: Side, second: Side, feed: Feed) -> tuple[bool, bool, int]:
             whole = False
             break
     roots = {first.root(key) for key in walk.taken}
-    layers = any(node.family in WEIGHTED for node in first.graph.ancestors(roots))
-    return whole, layers, len(roots)
+    layers = [node for node in first.graph.ancestors(roots) if node.family in WEIGHTED]
+    if not whole and all(link.evidence == "name" for link in feed.links):
+        # Names are borne out once the trail passes a layer behind each input, whatever goes wrong later.
+        behind = first.graph.ancestors(key for node in layers for key in node.writes)
+        whole = {key for node in behind for key in node.reads}.issuperset(first.graph.inputs)
+    return whole, bool(layers), len(roots)
 
 
 def _pinned(first: Side, key: str, second: Side, other_key: str, feed: Feed) -> Link:
