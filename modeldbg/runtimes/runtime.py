@@ -11,6 +11,7 @@ from typing import Any, Self
 from modeldbg.errors import InputError, RuntimeFailure
 from modeldbg.files import PathLike, user_path
 from modeldbg.graph import Graph, Model, Node, Value
+from modeldbg.runtimes.adapters.base import Adapter
 from modeldbg.runtimes.adapters.plugin import as_adapter
 from modeldbg.runtimes.adapters.serve import load_adapter
 from modeldbg.runtimes.adapters.transport import page_out
@@ -187,7 +188,7 @@ class Runtime:
 
     @property
     def has_profiler(self) -> bool:
-        return "kernel_times" in vars(self.adapter)
+        return any("kernel_times" in vars(kind) for kind in self.adapter.__mro__ if kind is not Adapter)
 
     def kernel_times(self, model: Model, inputs: Any, repeats: int = 10) -> list[tuple[str, str, float]]:
         """The name, op and seconds of each kernel, from the runtime's own profiler. Empty if it has none."""

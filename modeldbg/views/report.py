@@ -38,6 +38,8 @@ def save_report(
     if contents["hasValues"]:
         contents["about"].append(("Tensor values", _what_is_kept(values)))
     contents |= without_folders({name: contents[name] for name in _PROSE}, inputs)
+    if not values:  # these name the class that a private input got
+        contents["notes"] = [note for note in contents["notes"] if note["kind"] != "answer"]
     contents |= {"absent": ABSENT[values], "hasValues": contents["hasValues"] and values}
 
     script = assets.script("report")

@@ -125,3 +125,10 @@ def test_deeplab_fits_with_its_worst_slice_exact(tmp_path, shared):
     tile = report.kept["ResizeBilinear_3", "local"]["tiles"][0]
     np.testing.assert_array_equal(tile["arrays"]["suspect"], recorded["ResizeBilinear_3"][..., tile["at"][3]].ravel())
     assert len({key for key, _ in report.kept}) == 71
+
+
+def test_a_report_without_values_does_not_name_the_class_that_won(tmp_path):
+    models = (modeldbg.sample(f"classifier_{kind}.tflite") for kind in ("float", "int8"))
+    result = modeldbg.compare(*models, modeldbg.sample("triangle.png"))
+    for values in (True, False):
+        assert ("top-1" in str(saved(result, tmp_path, values=values).contents)) == values
