@@ -61,6 +61,9 @@ def _from_bytes(data: Array, tensor: Tensor) -> Array:
         real = data.view(np.float32)
         if all(isinstance(size, int) for size in sizes) or _look_real(real):
             return real
+    several = tensor.quantisation and dtype.itemsize < 4 and not all(isinstance(size, int) for size in sizes)
+    if several and fixed and data.any() and not data.size % (4 * fixed) and _look_real(data.view(np.float32)):
+        raise InputError(f"could hold float32 values, or more {dtype} ones. Save it as .npy, which says which.")
     if is_text(dtype) or data.size % dtype.itemsize:
         raise InputError(f"has {data.size:,} bytes, which is not a whole number of {dtype} values.")
     return data.view(dtype)

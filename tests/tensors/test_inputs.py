@@ -193,3 +193,6 @@ def test_raw_bytes_for_a_dynamic_batch_are_four_stored_rows_or_one_of_floats(tmp
     written.tofile(tmp_path / "x.raw")
     model = modeldbg.load(net.save(tmp_path / "m.onnx"))
     assert prepare_inputs(model, tmp_path / "x.raw").values["x"].tolist() == stored
+    np.float32([[1, 2, 3], [4, 5, 6]]).tofile(tmp_path / "x.raw")
+    with pytest.raises(InputError, match="could hold float32 values, or more int8 ones"):
+        prepare_inputs(model, tmp_path / "x.raw")
