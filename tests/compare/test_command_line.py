@@ -77,3 +77,12 @@ def test_the_real_faults(shared, first_letters):
         pytest.skip(f"{missing} not installed")
     done = subprocess.run([sys.executable, shared / "cases/score", *first_letters], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_progress_is_silent_in_a_script_that_has_imported_the_notebook_libraries():
+    code = (
+        "import ipykernel, IPython\nfrom modeldbg.views.terminal.console import progress\n"
+        "with progress(delay=0) as report: report('Working', 1, 2)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")

@@ -69,7 +69,8 @@ def say(text: str) -> None:
 @contextmanager
 def progress(delay: float = 1.0) -> Iterator[Progress]:
     """A progress bar on a terminal or in a notebook. It appears only once the work has taken `delay` seconds."""
-    notebook = "ipykernel" in sys.modules
+    # A script may have imported the notebook's libraries without running in one.
+    notebook = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
     if not notebook and not sys.stderr.isatty():
         yield silent
         return
