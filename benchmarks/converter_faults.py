@@ -18,7 +18,7 @@ import numpy as np
 
 import modeldbg
 from benchmarks.models import SHARED
-from benchmarks.plants import Plant, plants, write
+from benchmarks.plants import Plant, plants, print_scores, write
 from modeldbg.analysis.metrics import measure
 from modeldbg.analysis.pairs import compare_models
 from modeldbg.analysis.pairs.judging import Standing, judge_links
@@ -193,10 +193,7 @@ def main() -> None:
             plant_in(paths, -(-wanted // len(PAIRS)), seed, Path(folder), totals)
     healthy = totals.pop("healthy")
     totals["all"] = sum(totals.values(), Counter())
-    print(f"{'':34}{'plants':>8}{'located':>9}{'explained':>11}{'wrong proof':>13}")
-    for kind, c in totals.items():
-        print(f"{kind:34}{c['plants']:8}{c['located']:9}{c['explained']:11}{c['wrong_proof']:13}")
-    print(f"Healthy controls: {healthy['plants']}, false alarms: {healthy['false_alarm']}")
+    print_scores(totals, healthy)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 python -m benchmarks.planted_faults [PLANTS]
 """
 
-import os
 import re
 import sys
 import tempfile
@@ -13,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 import modeldbg
-from benchmarks.plants import Plant, plants, write
+from benchmarks.models import SHARED
+from benchmarks.plants import Plant, plants, print_scores, write
 from modeldbg.analysis.metrics import measure
 from modeldbg.errors import RuntimeFailure
 from modeldbg.formats import usual_runtime
 
-SHARED = Path(os.environ.get("MODELDBG_SHARED", Path(__file__).parents[2] / "shared"))
 MODELS = [
     "tflite/deeplabv3_257_mv_gpu.tflite",
     "tflite/mobilenet_v2_224_int8.tflite",
@@ -92,10 +91,7 @@ def main() -> None:
     healthy = totals.pop("healthy")
     totals["all with a hypothesis"] = sum((c for kind, c in totals.items() if "(" not in kind), Counter())
     totals["all"] = sum((c for kind, c in totals.items() if not kind.startswith("all")), Counter())
-    print(f"{'':34}{'plants':>8}{'located':>9}{'explained':>11}{'wrong proof':>13}")
-    for kind, c in totals.items():
-        print(f"{kind:34}{c['plants']:8}{c['located']:9}{c['explained']:11}{c['wrong_proof']:13}")
-    print(f"Healthy controls: {healthy['plants']}, false alarms: {healthy['false_alarm']}")
+    print_scores(totals, healthy)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Faults to plant in a real model, made by editing its records. None of them uses modeldbg's hypotheses."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -90,3 +91,10 @@ def _weight_plants(graph: Graph, node: Node, random: np.random.Generator) -> Ite
         yield edit("weights transposed", "permuted|transpose", 1, np.transpose)
     keep = random.random(weights.shape) > 0.2
     yield edit("weights damaged", "", 1, lambda w: w * keep)
+
+
+def print_scores(totals: Mapping[str, Counter], healthy: Counter) -> None:
+    print(f"{'':34}{'plants':>8}{'located':>9}{'explained':>11}{'wrong proof':>13}")
+    for kind, c in totals.items():
+        print(f"{kind:34}{c['plants']:8}{c['located']:9}{c['explained']:11}{c['wrong_proof']:13}")
+    print(f"Healthy controls: {healthy['plants']}, false alarms: {healthy['false_alarm']}")
